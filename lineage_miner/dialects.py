@@ -1,0 +1,182 @@
+"""What differs between SQL dialects, as data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lineage_miner.effects.queries import Aliases
+from lineage_miner.errors import ConfigError
+
+Folding = Literal["lower", "lower_unless_quoted", "upper_unless_quoted", "kept"]
+
+
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    name: str
+    parsers: tuple[str, ...]
+    """The sqlglot dialects to try, in order."""
+    table_case: Folding = "lower"
+    column_case: Folding = "lower"
+    default_schema: str | None = None
+    """Where a connection stands after it enters a catalog."""
+    use_names_catalog: bool = False
+    """Whether a bare `USE x` names a catalog rather than a schema."""
+    aliases: Aliases = "after_columns"
+    ddl_commits: bool = False
+    error_aborts_transaction: bool = False
+    temporary_names_are_qualified: bool = False
+    self_reference_recurses: bool = False
+    """Whether a CTE can be recursive without the word RECURSIVE."""
+    views_resolve_in_own_schema: bool = False
+    rename_keeps_schema: bool = True
+    using_columns_come_first: bool = True
+    string_quotes: str = "'"
+    name_quotes: str = '"'
+    backslash_escapes: bool = False
+    dollar_quotes: bool = False
+    nested_comments: bool = False
+    line_comments: tuple[str, ...] = ("--",)
+
+    def table_name(self, written: str, quoted: bool) -> str:
+        return _fold(written, quoted, self.table_case)
+
+    def column_name(self, written: str, quoted: bool) -> str:
+        return _fold(written, quoted, self.column_case)
+
+    def stored_name(self, stored: str) -> str:
+        """A catalog or schema as a log column or a setting gives it."""
+        return self.table_name(stored, quoted=not stored.islower())
+
+
+def _fold(written: str, quoted: bool, folding: Folding) -> str:
+    if folding == "kept":
+        return written
+    if folding == "lower" or not quoted:
+        return written.lower()
+    # Snowflake's ORDERS is shown as `orders`, so its distinct "orders" takes the spelling left free.
+    if folding == "upper_unless_quoted" and (written.isupper() or written.islower()):
+        return written.swapcase()
+    return written
+
+
+_SPARK = Dialect(
+    "spark",
+    ("spark", "databricks"),
+    default_schema="default",
+    string_quotes="'\"",
+    name_quotes="`",
+    backslash_escapes=True,
+    nested_comments=True,
+)
+_TRINO = Dialect("trino", ("trino",), aliases="none", error_aborts_transaction=True)
+
+DIALECTS: dict[str, Dialect] = {
+    dialect.name: dialect
+    for dialect in (
+        Dialect(
+            "ansi",
+            ("", "snowflake", "postgres", "databricks"),
+            temporary_names_are_qualified=True,
+            name_quotes='"`',
+            dollar_quotes=True,
+        ),
+        replace(_TRINO, name="athena", parsers=("athena", "trino", "spark"), name_quotes='"`'),
+        Dialect(
+            "bigquery",
+            ("bigquery",),
+            table_case="kept",
+            aliases="none",
+            string_quotes="'\"",
+            name_quotes="`",
+            backslash_escapes=True,
+            line_comments=("--", "#"),
+        ),
+        Dialect(
+            "clickhouse",
+            ("clickhouse",),
+            table_case="kept",
+            column_case="kept",
+            aliases="before_columns",
+            rename_keeps_schema=False,
+            using_columns_come_first=False,
+            name_quotes='"`',
+            backslash_escapes=True,
+            dollar_quotes=True,
+            nested_comments=True,
+            line_comments=("--", "#", "//"),
+        ),
+        replace(_SPARK, name="databricks", parsers=("databricks",)),
+        Dialect(
+            "mysql",
+            ("mysql",),
+            table_case="kept",
+            aliases="none",
+            ddl_commits=True,
+            temporary_names_are_qualified=True,
+            rename_keeps_schema=False,
+            string_quotes="'\"",
+            name_quotes="`",
+            backslash_escapes=True,
+            line_comments=("--", "#"),
+        ),
+        Dialect(
+            "postgres",
+            ("postgres",),
+            table_case="lower_unless_quoted",
+            column_case="lower_unless_quoted",
+            default_schema="public",
+            aliases="none",
+            error_aborts_transaction=True,
+            dollar_quotes=True,
+            nested_comments=True,
+        ),
+        Dialect(
+            "redshift",
+            ("redshift", "postgres"),
+            default_schema="public",
+            use_names_catalog=True,
+            error_aborts_transaction=True,
+            backslash_escapes=True,
+            dollar_quotes=True,
+            nested_comments=True,
+        ),
+        Dialect(
+            "snowflake",
+            ("snowflake",),
+            table_case="upper_unless_quoted",
+            column_case="upper_unless_quoted",
+            default_schema="public",
+            use_names_catalog=True,
+            ddl_commits=True,
+            temporary_names_are_qualified=True,
+            self_reference_recurses=True,
+            views_resolve_in_own_schema=True,
+            rename_keeps_schema=False,
+            backslash_escapes=True,
+            dollar_quotes=True,
+            line_comments=("--", "//"),
+        ),
+        _SPARK,
+        _TRINO,
+        Dialect(
+            "tsql",
+            ("tsql",),
+            default_schema="dbo",
+            use_names_catalog=True,
+            aliases="none",
+            self_reference_recurses=True,
+            views_resolve_in_own_schema=True,
+            name_quotes='"[',
+            nested_comments=True,
+        ),
+    )
+}
+_OTHER_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "t-sql": "tsql", "presto": "trino"}
+
+
+def dialect_named(name: str) -> Dialect:
+    key = name.strip().lower()
+    if dialect := DIALECTS.get(_OTHER_NAMES.get(key, key)):
+        return dialect
+    raise ConfigError(f"Unknown dialect {name!r}. Choose one of: {', '.join(DIALECTS)}.")

@@ -1,0 +1,130 @@
+"""What a statement does: reads, writes, changes of schema, and changes to its connection."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from lineage_miner.effects.queries import Name, Node, Query
+from lineage_miner.model import Gap, Reason
+
+AssetType = Literal["table", "view", "materialized_view", "stream", "stage", "location"]
+
+
+class Fetch(Node, frozen=True):
+    """Rows go to the client."""
+
+    query: Query
+
+
+class Write(Node, frozen=True):
+    """Rows go into an existing target, or the query decides which of its rows go."""
+
+    target: Name
+    query: Query
+    match: Literal["position", "name", "shared_names", "own_names", "none"] = "position"
+    """With `shared_names` and `own_names` the target ignores names it lacks; the second needs its columns known."""
+    columns: tuple[str, ...] = ()
+    """The target's columns for matching by position; all of them if empty."""
+    fixed: tuple[str, ...] = ()
+    """Target columns that take no part in matching by position, such as static partitions."""
+    last: tuple[str, ...] = ()
+    """Target columns that come after all others, such as dynamic partitions."""
+    overwrite: bool = False
+
+
+class Create(Node, frozen=True):
+    target: Name
+    type: AssetType = "table"
+    query: Query | None = None
+    columns: tuple[str, ...] = ()
+    """New names for the query's first columns."""
+    declared: tuple[str | Name, ...] = ()
+    """Columns of its own, and tables whose columns it copies."""
+    generated: tuple[str, ...] = ()
+    """Declared columns that an INSERT without a column list skips."""
+    temporary: Literal["no", "connection", "transaction"] = "no"
+    if_exists: Literal["fail", "replace", "skip"] = "fail"
+    with_data: bool = True
+
+
+class Empty(Node, frozen=True):
+    target: Name
+
+
+class Drop(Node, frozen=True):
+    target: Name
+
+
+class Rename(Node, frozen=True):
+    target: Name
+    to: Name
+    swap: bool = False
+
+
+class AlterColumn(Node, frozen=True):
+    """Adds (no `old`), drops (no `new`), renames or moves a column."""
+
+    target: Name
+    old: str | None
+    new: str | None
+    after: str | None = None
+    """The column it now follows; empty for the first place."""
+
+
+class Enter(Node, frozen=True):
+    """USE and its kin. With neither a catalog nor schemas, the connection returns to its defaults."""
+
+    catalog: str | None = None
+    schemas: tuple[str, ...] | None = None
+    until_commit: bool = False
+
+
+class Transaction(Node, frozen=True):
+    verb: Literal["begin", "commit", "rollback", "savepoint", "rollback_to", "manual", "automatic", "discard"]
+    savepoint: str = ""
+
+
+class Define(Node, frozen=True):
+    """Keeps effects under a name: a procedure, or in the temporary space a prepared statement or cursor."""
+
+    name: Name
+    body: tuple[Effect, ...]
+
+
+class Invoke(Node, frozen=True):
+    name: Name
+    optional: bool = False
+    """Whether it may well be built in, so that not knowing it is no gap."""
+    into: Write | Create | None = None
+    """Takes the rows that the routine returns, in place of its own query."""
+
+
+Effect = Fetch | Write | Create | Empty | Drop | Rename | AlterColumn | Enter | Transaction | Define | Invoke | Gap
+Effects = tuple[Effect, ...]
+
+encode = msgspec.json.Encoder().encode
+_DECODER = msgspec.json.Decoder(Effects)
+
+
+def decode(encoded: bytes | str) -> Effects:
+    try:
+        effects: Effects = _DECODER.decode(encoded)
+    except RecursionError:
+        return (Gap(Reason.TOO_COMPLEX, "nested too deeply"),)
+    return effects
+
+
+def names_in(node: object) -> Iterator[Name]:
+    """Every table and routine that some effects mention."""
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Name):
+            yield node
+        elif isinstance(node, tuple):
+            pending.extend(node)
+        elif isinstance(node, Node):
+            pending.extend(msgspec.structs.astuple(node))

@@ -1,0 +1,162 @@
+"""A query, reduced to which names feed which outputs. Names are folded but not yet resolved."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+
+from lineage_miner.model import Gap, How
+
+Aliases = Literal["none", "after_columns", "before_columns"]
+"""Whether a name may mean an alias of the select list, and what wins over a column of the same name."""
+
+
+class Node(msgspec.Struct, frozen=True, tag=True, tag_field="_", omit_defaults=True):
+    pass
+
+
+class Name(Node, frozen=True, cache_hash=True):
+    """A table or routine as written. An empty part is one left to its default, as in `db..t`."""
+
+    parts: tuple[str, ...]
+    space: Literal["table", "temporary", "variable", "routine", "stage", "location"] = "table"
+
+
+class Use(Node, frozen=True):
+    """One input of a value: a dotted reference, a star, a subquery, a struct, or a field of another value."""
+
+    of: tuple[str, ...] | Star | Query | Struct | Value
+    how: How = "copy"
+    masked: bool = False
+    field: str | None = None
+
+
+class Value(Node, frozen=True):
+    """An expression: its inputs, and its text with the literals masked."""
+
+    uses: tuple[Use, ...] = ()
+    text: str = ""
+    keeps_fields: bool = False
+    """Whether structs pass through it whole, as through a subscript or ARRAY_AGG."""
+
+
+class Item(Node, frozen=True):
+    """An output column. The name is None where the engine makes one up."""
+
+    name: str | None
+    value: Value
+
+
+class Star(Node, frozen=True):
+    of: tuple[str, ...] | Value = ()
+    """A relation or a struct; by default, every relation."""
+    exclude: tuple[str, ...] = ()
+    replace: tuple[Item, ...] = ()
+    rename: tuple[tuple[str, str], ...] = ()
+    matching: str | None = None
+    """A regular expression that the names must match."""
+    not_matching: str | None = None
+    apply: tuple[str, ...] = ()
+    """Functions applied to every column."""
+
+
+class Struct(Node, frozen=True):
+    """Built in place, so that each field keeps its own inputs."""
+
+    fields: tuple[Item | Star, ...]
+
+
+class Table(Node, frozen=True):
+    name: Name
+    alias: str
+    """Its last part folded as a column is, by which the query and CTEs know it."""
+
+
+class Generated(Node, frozen=True):
+    """Rows made by a function such as UNNEST, from the relations to its left."""
+
+    columns: tuple[Item, ...]
+    rest: Value | None = None
+    """What feeds any further column, where their names are not known."""
+    unnests: bool = False
+    """Whether `rest` is an array of structs, whose fields are the further columns."""
+    gap: Gap | None = None
+
+
+class Aliased(Node, frozen=True):
+    relation: Relation
+    alias: str | None
+    columns: tuple[str, ...] = ()
+    lateral: bool = False
+
+
+class Join(Node, frozen=True):
+    relation: Relation
+    side: Literal["left", "right", "full", "filter", "shadow"] = "left"
+    """Which side gives a USING column its value. A `filter` join (semi or anti) adds no columns; a `shadow` join
+    (ARRAY JOIN) replaces those of the same name, and a star leaves out the rest."""
+    on: Value | None = None
+    using: tuple[str, ...] = ()
+    natural: bool = False
+
+
+class Joined(Node, frozen=True):
+    first: Relation
+    joins: tuple[Join, ...]
+
+
+class Reshaped(Node, frozen=True):
+    """PIVOT and its kin: the input's columns, less those that are consumed, plus new ones."""
+
+    relation: Relation
+    consumed: Value
+    columns: tuple[Item, ...]
+    rest: Value | None = None
+
+
+class Clause(Node, frozen=True):
+    how: How
+    value: Value
+    ordinals: tuple[int, ...] = ()
+    aliases: Aliases = "none"
+
+
+class Select(Node, frozen=True):
+    items: tuple[Item | Star, ...] = ()
+    source: Relation | None = None
+    clauses: tuple[Clause, ...] = ()
+    aliases: Aliases = "none"
+    unselected: tuple[Item, ...] = ()
+    """Names that the query gives to expressions without selecting them."""
+    group_by_all: bool = False
+
+
+class Union(Node, frozen=True):
+    branches: tuple[Query, ...]
+    match: Literal["position", "any_name", "shared_names", "left_names", "filter"] = "position"
+    """How columns pair up. With `filter` (EXCEPT) later branches only remove rows."""
+
+
+class Cte(Node, frozen=True):
+    name: str
+    query: Query
+    columns: tuple[str, ...] = ()
+    recursive: bool = False
+
+
+class With(Node, frozen=True):
+    ctes: tuple[Cte, ...]
+    body: Query
+
+
+Query = Select | Union | With
+Relation = Table | Generated | Aliased | Joined | Reshaped | Select | Union | With
+
+
+def reference(*parts: str, how: How = "copy") -> Value:
+    return Value((Use(parts, how),))
+
+
+def everything_in(name: Name) -> Select:
+    return Select((Star(),), Table(name, name.parts[-1].lower()))

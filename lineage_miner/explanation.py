@@ -1,0 +1,121 @@
+"""The lineage of some SQL, with no Spark and no store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lineage_miner.dialects import Dialect, dialect_named
+from lineage_miner.effects.actions import Effects, decode
+from lineage_miner.model import REMEDIES, Gap, Link, NotUnderstoodError, Read
+from lineage_miner.replay.catalog import BEGINNING, Definition, Entry, Key, Timeline
+from lineage_miner.replay.connection import Connection
+from lineage_miner.replay.depth import deep_recursion
+from lineage_miner.replay.flows import edges_into
+from lineage_miner.replay.resolver import Resolver
+from lineage_miner.replay.traits import spelled_entry, traits_of
+from lineage_miner.replay.transactions import Result, Statement
+from lineage_miner.sql.sandbox import SANDBOX
+from lineage_miner.sql.text.shape import shape
+
+
+@dataclass(frozen=True)
+class Explanation:
+    edges: list[dict[str, Any]]
+    reads: list[dict[str, Any]]
+    gaps: list[dict[str, Any]]
+
+    def to_dict(self) -> dict[str, list[dict[str, Any]]]:
+        return {"edges": self.edges, "reads": self.reads, "gaps": self.gaps}
+
+
+def explain(
+    statements: str | Iterable[str],
+    dialect: str = "snowflake",
+    catalog: str | None = None,
+    schema: str | None = None,
+    tables: Mapping[str, Sequence[str]] | None = None,
+) -> Explanation:
+    """The edges, reads and gaps of one connection's statements, run in order.
+
+    `tables` gives the columns of what exists before they run. Its names, `catalog` and `schema` match in any case.
+
+    >>> [edge] = [e for e in explain("create table b as select x + 1 as y from a", schema="s").edges if e["how"]]
+    >>> edge["source"], edge["source_column"], edge["target_column"], edge["expression"]
+    ('s.a', 'x', 'y', 'x + ?')
+    """
+    rules = dialect_named(dialect)
+    catalog, schema = _given(catalog, rules), _given(schema, rules)
+    texts = [statements] if isinstance(statements, str) else list(statements)
+    with deep_recursion():
+        log = [Statement(_effects(text, rules), n, catalog=catalog, schema=schema) for n, text in enumerate(texts, 1)]
+        known = [_table_entry(name, columns, catalog, schema, rules) for name, columns in (tables or {}).items()]
+        given = {entry.key.asset.lower() for entry in known}
+        spelled = [spelled_entry(p, catalog, schema, rules) for s in log for p in traits_of(s.effects).spelled]
+        known += [entry for entry in spelled if entry.key.asset.lower() not in given]
+        # As in mining: one pass settles the schemas, and a second runs against them.
+        settling = Timeline(known, settled=False)
+        _run(log, settling, rules)
+        results = _run(log, Timeline(known + settling.recorded, settled=True, bridges_scratch=False), rules)
+    return Explanation(list(_edges(results)), _reads(results), _gaps(results))
+
+
+def _given(name: str | None, dialect: Dialect) -> str | None:
+    return name and dialect.table_name(name, quoted=False)
+
+
+def _effects(text: str, dialect: Dialect) -> Effects:
+    try:
+        return decode(SANDBOX.analyse(shape(text, dialect), dialect))
+    except NotUnderstoodError as error:
+        return (error.gap,)
+
+
+def _table_entry(name: str, columns: Sequence[str], catalog: str | None, schema: str | None, dialect: Dialect) -> Entry:
+    *qualifier, last = dialect.table_name(name, quoted=False).rsplit(".", 2)
+    key = Key(qualifier[0] if len(qualifier) > 1 else catalog, qualifier[-1] if qualifier else schema, last)
+    names = tuple(dialect.column_name(column, quoted=False) for column in columns)
+    return Entry(key, BEGINNING, Definition(names or ("*",), evidence="given"))
+
+
+def _run(log: list[Statement], timeline: Timeline, dialect: Dialect) -> list[Result]:
+    connection = Connection(Resolver(timeline), dialect)
+    results = [result for statement in log for result in connection.run(statement)] + connection.close()
+    return sorted(results, key=lambda result: result.statement.at)
+
+
+def _edges(results: list[Result]) -> Iterator[dict[str, Any]]:
+    links: dict[str, set[Link]] = {}
+    for result in results:
+        for _, change in result.changes:
+            for link in change.links:
+                is_back = change.verb == "swap" and change.other and link.source == change.asset
+                links.setdefault(change.other or "" if is_back else change.asset, set()).add(link)
+    for target, feeding in sorted(links.items()):
+        for key, link in sorted(edges_into(target, frozenset(feeding)).items(), key=lambda e: [p or "" for p in e[0]]):
+            yield {
+                "source": link.source,
+                "source_column": link.source_column,
+                "target": target,
+                "target_column": link.target_column,
+                "kind": link.kind,
+                "how": link.how if key[1] else None,
+                "masked": link.masked,
+                "expression": link.expression or None,
+            }
+
+
+def _reads(results: list[Result]) -> list[dict[str, Any]]:
+    uses: dict[tuple[str, str], set[str]] = {}
+    reads: set[Read] = set().union(*(result.reads for result in results))
+    for read in reads:
+        uses.setdefault((read.asset, read.column or ""), set()).update([read.how] if read.column else [])
+    return [{"asset": a, "column": column or None, "uses": sorted(how)} for (a, column), how in sorted(uses.items())]
+
+
+def _gaps(results: list[Result]) -> list[dict[str, Any]]:
+    def row(gap: Gap, number: int) -> dict[str, Any]:
+        return {"reason": gap.reason.value, "detail": gap.detail, "statement": number, "remedy": REMEDIES[gap.reason]}
+
+    return [row(gap, result.statement.at) for result in results for gap in sorted(result.gaps)]

@@ -1,0 +1,132 @@
+"""The words that every part of the project shares."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Literal, NamedTuple
+
+import msgspec
+
+STAR = "*"
+"""Stands for every column of a table whose columns are not known."""
+
+How = Literal[
+    "copy", "transformation", "aggregation", "filter", "join", "group", "sort", "window", "condition", "unplaced"
+]
+DIRECT: dict[str, int] = {"copy": 0, "transformation": 1, "aggregation": 2}
+"""The ways in which a value is computed from another, ranked by how much they change it."""
+
+Position = tuple[int, int, int]
+"""Where an effect stands in the log: microseconds, order among statements of that time, step in the statement."""
+
+
+def chain(inner: How, outer: How) -> How:
+    """How a column acts on a result that it reaches in two steps.
+
+    >>> chain("aggregation", "copy"), chain("copy", "filter"), chain("window", "transformation")
+    ('aggregation', 'filter', 'window')
+    """
+    if outer not in DIRECT:
+        return outer
+    return inner if inner not in DIRECT or DIRECT[inner] > DIRECT[outer] else outer
+
+
+class Link(NamedTuple):
+    """One thing that feeds a target. With no source column, the source counts as a whole."""
+
+    source: str
+    source_column: str | None = None
+    target_column: str | None = None
+    how: How = "copy"
+    masked: bool = False
+    expression: str = ""
+
+    @property
+    def kind(self) -> str:
+        return "direct" if self.how in DIRECT else "indirect"
+
+
+class Read(NamedTuple):
+    """A reference to an asset, or to one of its columns."""
+
+    asset: str
+    column: str | None = None
+    how: How = "copy"
+
+
+class Reason(str, Enum):
+    """Why something is a gap."""
+
+    AMBIGUOUS_COLUMN = "ambiguous_column"
+    AMBIGUOUS_TABLE = "ambiguous_table"
+    ASSUMED_SCHEMA = "assumed_schema"
+    DYNAMIC_SQL = "dynamic_sql"
+    OPEN_TRANSACTION = "open_transaction"
+    REDACTED = "redacted"
+    TABLE_FUNCTION = "table_function"
+    TOO_COMPLEX = "too_complex"
+    TRUNCATED = "truncated"
+    UNKNOWN_COLUMN = "unknown_column"
+    UNKNOWN_ROUTINE = "unknown_routine"
+    UNKNOWN_SCHEMA = "unknown_schema"
+    UNKNOWN_TEMPORARY = "unknown_temporary"
+    UNPARSABLE = "unparsable"
+    UNQUALIFIED_NAME = "unqualified_name"
+    UNREADABLE_RECORD = "unreadable_record"
+    UNSUPPORTED = "unsupported"
+
+
+_GIVE_A_CATALOG = "Give an information_schema export with --catalog."
+REMEDIES: dict[Reason, str] = {
+    Reason.AMBIGUOUS_COLUMN: _GIVE_A_CATALOG,
+    Reason.AMBIGUOUS_TABLE: _GIVE_A_CATALOG,
+    Reason.ASSUMED_SCHEMA: "Give the account's search path with --schema, or an export with --catalog.",
+    Reason.DYNAMIC_SQL: "Log nested statements too (pgAudit does).",
+    Reason.OPEN_TRANSACTION: "Mine the log that follows.",
+    Reason.REDACTED: "Export the log with a role that may see query text.",
+    Reason.TABLE_FUNCTION: "Check by hand what the function reads.",
+    Reason.TOO_COMPLEX: "See the limits in docs/sql.md.",
+    Reason.TRUNCATED: "Export the whole text, if the warehouse keeps it.",
+    Reason.UNKNOWN_COLUMN: "Give a fresh information_schema export with --catalog.",
+    Reason.UNKNOWN_ROUTINE: "Mine the log that holds its definition.",
+    Reason.UNKNOWN_SCHEMA: _GIVE_A_CATALOG,
+    Reason.UNKNOWN_TEMPORARY: "Mine the log that holds the start of the connection.",
+    Reason.UNPARSABLE: "Check --dialect; `lineage-miner explain` reproduces it for a bug report.",
+    Reason.UNQUALIFIED_NAME: "Give the default namespace with --database and --schema.",
+    Reason.UNREADABLE_RECORD: "Look at the record in its file.",
+    Reason.UNSUPPORTED: "`lineage-miner explain` reproduces it for a bug report.",
+}
+
+
+class Gap(msgspec.Struct, frozen=True, order=True, tag=True, tag_field="_"):
+    """Something seen but not understood. The detail holds names only, never a literal."""
+
+    reason: Reason
+    detail: str = ""
+
+
+class NotUnderstoodError(Exception):
+    """Abandons one statement, which becomes a gap."""
+
+    def __init__(self, reason: Reason, detail: str = "") -> None:
+        super().__init__(reason.value, detail)
+        self.gap = Gap(reason, detail)
+
+
+class Outcome(str, Enum):
+    """What the log says of a statement."""
+
+    SUCCEEDED = "succeeded"
+    STARTED = "started"  # logged before it ran, and no error followed
+    FAILED = "failed"
+    DISCONNECTED = "disconnected"  # no statement: whatever the connection held is gone
+    LOST = "lost"  # it ran, but its text cannot be used
+
+
+def asset_name(*parts: str | None) -> str:
+    """Join the known parts of a name, so that two different tables never share one.
+
+    >>> asset_name(None, "raw", "a.b")
+    'raw."a.b"'
+    """
+    return ".".join(f'"{part}"' if "." in part else part for part in parts if part)

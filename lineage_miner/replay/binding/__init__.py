@@ -1,0 +1,1 @@
+"""One query against known tables: which source columns each output comes from."""

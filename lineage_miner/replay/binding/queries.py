@@ -1,0 +1,236 @@
+"""Queries and FROM clauses, bound from the inside out."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+
+from lineage_miner.effects.actions import names_in
+from lineage_miner.effects.queries import (
+    Aliased,
+    Clause,
+    Cte,
+    Generated,
+    Item,
+    Joined,
+    Name,
+    Query,
+    Relation,
+    Reshaped,
+    Select,
+    Star,
+    Table,
+    Union,
+    Value,
+    With,
+)
+from lineage_miner.model import STAR, Link, Read, Reason
+from lineage_miner.replay.binding.joins import join_into, known_width, union_of
+from lineage_miner.replay.binding.rows import Column, Columns, Rows, all_origins, passed, without
+from lineage_miner.replay.binding.scope import Findings, Scope, table_columns
+from lineage_miner.replay.binding.values import Values, fields_of
+from lineage_miner.replay.catalog import Resolved
+
+
+class Binder:
+    def __init__(self, tables: Mapping[Name, Resolved], findings: Findings) -> None:
+        self.tables = tables
+        self.findings = findings
+        self.ctes: ChainMap[str, Rows] = ChainMap()
+
+    def query(self, query: Query, outer: Scope | None = None) -> Rows:
+        if isinstance(query, Select):
+            return self._select(query, outer)
+        if isinstance(query, Union):
+            return union_of([self.query(branch, outer) for branch in query.branches], query, self.findings)
+        self.ctes = self.ctes.new_child()
+        for cte in query.ctes:
+            self._define(cte, outer)
+        rows = self.query(query.body, outer)
+        self.ctes = self.ctes.parents
+        return rows
+
+    def _define(self, cte: Cte, outer: Scope | None) -> None:
+        anchor = _anchor(cte.query) if cte.recursive and _mentions(cte.query, cte.name) else cte.query
+        rows = self.ctes[cte.name] = renamed(self.query(anchor, outer), cte.columns, self.findings)
+        while anchor is not cte.query:  # origins only grow, and there are only so many
+            grown = self.ctes[cte.name] = renamed(
+                self._recursive_step(cte.query, rows, outer), cte.columns, self.findings
+            )
+            if _lineage(grown) == _lineage(rows):
+                return
+            rows = grown
+
+    def _recursive_step(self, query: Query, so_far: Rows, outer: Scope | None) -> Rows:
+        """The anchor may read a table that the CTE goes on to hide, so it is not bound again."""
+        if isinstance(query, Union):
+            return union_of([so_far, *(self.query(b, outer) for b in query.branches[1:])], query, self.findings)
+        return self.query(query, outer)
+
+    def _values(self, rows: Rows, outer: Scope | None) -> Values:
+        return Values(Scope(rows, outer, self.findings), self.query)
+
+    def _select(self, select: Select, outer: Scope | None) -> Rows:
+        source = self.relation(select.source, outer, None) if select.source else Rows()
+        values = self._values(source, outer)
+        scope, bound = values.scope, {}
+
+        def evaluate(item: Item) -> Column:
+            if id(item) not in bound:
+                scope.defining.append(item.name or "")
+                mode, scope.aliases = scope.aliases, select.aliases
+                bound[id(item)] = values.item(item)
+                scope.aliases = mode
+                scope.defining.pop()
+            column: Column = bound[id(item)]
+            return column
+
+        scope.evaluate, scope.aliases, scope.qualified = evaluate, select.aliases, lambda: _references(select)
+        named = [item for item in (*select.unselected, *select.items) if isinstance(item, Item) and item.name]
+        if select.aliases == "before_columns":  # ClickHouse lets an alias be used before it is given
+            scope.outputs = {item.name or "": item for item in named}
+        columns: list[Column] = []
+        for item in select.items:
+            if isinstance(item, Star):
+                columns += values.star(item)
+            else:
+                columns.append(evaluate(item))
+                scope.outputs.setdefault(item.name or "", item)
+                if select.group_by_all and all(use.how not in ("aggregation", "window") for use in item.value.uses):
+                    source.origins |= passed(columns[-1].origins, "group")
+        for clause in select.clauses:
+            source.origins |= self._clause(clause, columns, values)
+        return Rows(columns, source.origins)
+
+    def _clause(self, clause: Clause, outputs: list[Column], values: Values) -> frozenset[Link]:
+        values.scope.aliases = clause.aliases
+        numbered = [outputs[n - 1] for n in clause.ordinals if 0 < n <= known_width(outputs)]
+        return values.value(clause.value, clause.how).origins | passed(all_origins(numbered), clause.how)
+
+    def relation(self, relation: Relation, outer: Scope | None, left: Scope | None) -> Rows:
+        """`left` holds what stands before it in the FROM clause, which only lateral relations see."""
+        if isinstance(relation, Table):
+            return self._table(relation, left or outer)
+        if isinstance(relation, Aliased):
+            rows = self.relation(relation.relation, left or outer if relation.lateral else outer, left)
+            if relation.alias is None and not relation.columns:
+                return rows
+            return renamed(rows, relation.columns, self.findings).known_as(relation.alias, is_renamed=True)
+        if isinstance(relation, Generated):
+            return self._generated(relation, left or outer)
+        if isinstance(relation, Joined):
+            return self._joined(relation, outer, left)
+        if isinstance(relation, Reshaped):
+            return self._reshaped(relation, outer, left)
+        return self.query(relation, outer)
+
+    def _table(self, table: Table, scope: Scope | None) -> Rows:
+        parts = table.name.parts
+        if len(parts) == 1 and table.name.space == "table" and (cte := self.ctes.get(table.alias)):
+            self.findings.spend(len(cte.columns.all))
+            return Rows(cte.columns.all, cte.origins).known_as(table.alias)
+        resolved = self.tables[table.name]
+        if scope and resolved.columns == (STAR,) and self._is_path(parts, scope):
+            element = scope.resolve(tuple(part.lower() for part in parts), "transformation")
+            return Rows(fields_of(element)).known_as(table.alias)
+        if resolved.gap and (table.alias or table.name.space != "variable"):
+            self.findings.gaps.add(resolved.gap)
+        if resolved.asset is None:
+            return Rows(table_columns(resolved)).known_as(table.alias)
+        self.findings.spend(len(resolved.columns))
+        if table.alias or table.name.space != "table":  # a write's own target is read only by its columns
+            self.findings.reads.add(Read(resolved.asset))
+        namespace = tuple((part or "").lower() for part in resolved.key[:2]) if resolved.key else ()
+        return Rows(table_columns(resolved), [Link(resolved.asset)]).known_as(table.alias, namespace)
+
+    def _is_path(self, parts: tuple[str, ...], scope: Scope) -> bool:
+        """In BigQuery and Redshift, `FROM orders o, o.items` walks into an array."""
+        if len(parts) < 2 or self.findings.dialect.name not in ("bigquery", "redshift"):
+            return False
+        first = parts[0].lower()
+        sources = [(above, above.source((first,))) for above in scope.chain()]
+        is_element = any(column.table is None for above, _ in sources for column in above.rows.columns.named(first))
+        return is_element or any(
+            source and (source.columns.named(parts[1].lower()) or (source.columns.open and source.is_renamed))
+            for _, source in sources
+        )
+
+    def _generated(self, generated: Generated, scope: Scope | None) -> Rows:
+        rows = Rows()
+        values = self._values(Rows(), scope)
+        rows.columns.extend(values.item(item) for item in generated.columns)
+        if generated.rest:
+            rest = values.value(generated.rest)
+            if generated.unnests and rest.fields:  # a star lists the fields in place of the struct
+                rows.unlisted, rows.columns = rows.columns, Columns(rest.fields)
+            else:  # beside named columns they can be reached, but a star does not list them
+                holder = rows.unlisted if generated.columns else rows.columns
+                holder.extend([Column(STAR, rest.origins, is_struct=True)])
+        if generated.gap:
+            self.findings.gaps.add(generated.gap)
+        rows.origins = values.scope.rows.origins
+        return rows
+
+    def _joined(self, joined: Joined, outer: Scope | None, left: Scope | None) -> Rows:
+        first = self.relation(joined.first, outer, left)
+        rows = Rows(first.columns.all, first.origins)
+        rows.sources, rows.unlisted = first.sources, first.unlisted
+        values = self._values(rows, left or outer)
+        for join in joined.joins:
+            before = Columns(rows.columns.all) if join.side == "filter" else None
+            join_into(values.scope, self.relation(join.relation, outer, values.scope), join)
+            if join.on:
+                rows.origins |= values.value(join.on, "join").origins
+            rows.columns = before or rows.columns
+        return rows
+
+    def _reshaped(self, reshaped: Reshaped, outer: Scope | None, left: Scope | None) -> Rows:
+        source = self.relation(reshaped.relation, outer, left)
+        values = self._values(source, outer)
+        consumed = {use.of[-1] for use in reshaped.consumed.uses if isinstance(use.of, tuple)}
+        columns = without(source.columns.all, consumed) + [values.item(item) for item in reshaped.columns]
+        if reshaped.rest:
+            columns.append(Column(STAR, values.value(reshaped.rest).origins, is_struct=True))
+        return Rows(columns, source.origins).known_as(source.sources[0].alias if source.sources else None)
+
+
+def renamed(rows: Rows, names: tuple[str, ...], findings: Findings) -> Rows:
+    """Give new names to the first columns, as `AS t (a, b)` does."""
+    columns, origins = rows.columns.all, rows.origins
+    width = min(known_width(columns), len(names))
+    result = [column._replace(name=name) for column, name in zip(columns[:width], names, strict=False)]
+    if width < len(names) and width < len(columns):
+        rest = all_origins(findings.read(column, "copy") for column in columns[width:])
+        if len(columns) == width + 1 and columns[width].is_struct:  # whichever field it is, it has these origins
+            result += [Column(name, rest) for name in names[width:]]
+        else:
+            findings.gap(Reason.UNKNOWN_SCHEMA, "columns that are renamed by position")
+            result += [Column(name, passed(rest, "unplaced")) for name in names[width:]]
+    else:
+        result += columns[width:]
+    new = Rows(result, origins)
+    new.unlisted = rows.unlisted
+    return new
+
+
+def _anchor(query: Query) -> Query:
+    if isinstance(query, With):
+        return With(query.ctes, _anchor(query.body))
+    return query.branches[0] if isinstance(query, Union) else query
+
+
+def _mentions(query: Query, name: str) -> bool:
+    later = query.branches[1:] if isinstance(query, Union) else query
+    return any(len(found.parts) == 1 and found.parts[0].lower() == name.lower() for found in names_in(later))
+
+
+def _lineage(rows: Rows) -> tuple[list[frozenset[Link]], set[Link]]:
+    return [column.origins for column in rows.columns.all], rows.origins
+
+
+def _references(select: Select) -> Iterator[tuple[str, ...]]:
+    values: list[Value] = [item.value for item in select.items if isinstance(item, Item)]
+    values += [clause.value for clause in select.clauses]
+    if isinstance(select.source, Joined):
+        values += [join.on for join in select.source.joins if join.on]
+    return (use.of for value in values for use in value.uses if isinstance(use.of, tuple) and len(use.of) > 1)

@@ -1,0 +1,174 @@
+"""One connection's statements, run in order. `explain` and both passes of mining use this and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.actions import (
+    AlterColumn,
+    Create,
+    Define,
+    Drop,
+    Effect,
+    Effects,
+    Empty,
+    Enter,
+    Fetch,
+    Invoke,
+    Rename,
+    Transaction,
+    Write,
+)
+from lineage_miner.model import Gap, NotUnderstoodError, Outcome, Reason
+from lineage_miner.replay.namespace import Namespace
+from lineage_miner.replay.resolver import Resolver
+from lineage_miner.replay.tables import Tables
+from lineage_miner.replay.transactions import Result, State, Statement
+
+MAX_EFFECTS_PER_STATEMENT = 100_000
+
+
+class Connection:
+    def __init__(self, resolver: Resolver, dialect: Dialect, name: str = "") -> None:
+        self._dialect = dialect
+        self._resolver = resolver
+        self._name = name
+        self._held: list[Result] = []
+        self._reset()
+
+    def _reset(self) -> None:
+        self._state = State(self._resolver.timeline, self._dialect, Namespace())
+        self._tables = Tables(self._resolver, self._state, self._dialect, self._name)
+        self._stated: tuple[str | None, ...] | None = None
+        self._prepared: dict[str, Effects] = {}
+        self._calling: list[Effects] = []
+
+    def run(self, statement: Statement) -> Iterator[Result]:
+        """Give the results that are final after this statement: its own, unless a transaction holds it back."""
+        state, result = self._state, Result(statement)
+        if statement.outcome is Outcome.DISCONNECTED:
+            state.rollback()
+            self._reset()
+        elif statement.outcome is Outcome.FAILED:
+            state.aborted = state.in_transaction and self._dialect.error_aborts_transaction
+        else:
+            self._execute(result)
+        if state.pending and state.pending[-1].result is result:
+            self._held.append(result)
+            return
+        if self._held and not state.pending:
+            yield from self._held
+            self._held = []
+        yield result
+
+    def close(self) -> list[Result]:
+        """The log has no more of this connection."""
+        self._state.abandon()
+        return self._held
+
+    def _execute(self, result: Result) -> None:
+        statement, state = result.statement, self._state
+        if state.aborted and not (statement.effects and isinstance(statement.effects[0], Transaction)):
+            state.rollback()  # it would have failed too, had the transaction still been open
+        # What the log states holds from the moment it changes; in between, USE may move the connection.
+        stated = (statement.catalog, statement.schema, statement.account)
+        if stated != self._stated:
+            self._stated = stated
+            state.namespace = Namespace.initial(*stated, self._dialect)
+        self._tables.start(result)
+        self._calling.clear()
+        try:
+            self._apply_all(statement.effects, result)
+        except NotUnderstoodError as error:
+            result.add(frozenset(), frozenset([error.gap]))
+        except RecursionError:
+            result.add(frozenset(), frozenset([Gap(Reason.TOO_COMPLEX, "nested too deeply")]))
+        if not state.in_transaction and state.temporaries:
+            state.temporaries.end_transaction()
+
+    def _apply_all(self, effects: Effects, result: Result) -> None:
+        for effect in effects:
+            if self._tables.step() > MAX_EFFECTS_PER_STATEMENT:
+                raise NotUnderstoodError(Reason.TOO_COMPLEX, f"more than {MAX_EFFECTS_PER_STATEMENT:,} steps to run")
+            self._apply(effect, result)
+
+    def _apply(self, effect: Effect, result: Result) -> None:
+        state, tables = self._state, self._tables
+        if isinstance(effect, Fetch):
+            tables.fetch(effect)
+        elif isinstance(effect, Write):
+            tables.write(effect)
+        elif isinstance(effect, Transaction):
+            state.control(effect)
+        elif isinstance(effect, Gap):
+            result.add(frozenset(), frozenset([effect]))
+        elif isinstance(effect, Enter):
+            self._enter(effect, result.statement)
+        elif isinstance(effect, Invoke):
+            self._invoke(effect, result)
+        elif isinstance(effect, Define) and effect.name.space == "temporary":
+            self._prepared[effect.name.parts[0]] = effect.body
+        else:
+            self._define(effect)
+
+    def _define(self, effect: Create | Empty | Drop | Rename | AlterColumn | Define) -> None:
+        tables = self._tables
+        if self._dialect.ddl_commits and self._commits(effect):
+            self._state.commit()
+        if isinstance(effect, Create):
+            tables.create(effect)
+        elif isinstance(effect, Empty):
+            tables.empty(effect)
+        elif isinstance(effect, Drop):
+            tables.drop(effect)
+        elif isinstance(effect, Rename):
+            tables.rename(effect)
+        elif isinstance(effect, AlterColumn):
+            tables.alter(effect)
+        else:
+            tables.define(effect)
+        if self._dialect.ddl_commits and self._commits(effect):
+            self._state.commit()
+
+    def _commits(self, effect: Create | Empty | Drop | Rename | AlterColumn | Define) -> bool:
+        if isinstance(effect, Define):
+            return True
+        if isinstance(effect, Empty) or effect.target.space == "variable":
+            return False
+        is_temporary = effect.temporary != "no" if isinstance(effect, Create) else self._tables.is_own(effect.target)
+        return not (is_temporary and self._dialect.name == "mysql")
+
+    def _enter(self, enter: Enter, statement: Statement) -> None:
+        state = self._state
+        if enter.until_commit and not state.in_transaction and len(statement.effects) == 1:
+            return
+        state.namespace_after_commit = (state.namespace_after_commit or state.namespace) if enter.until_commit else None
+        if enter.catalog is None and enter.schemas is None:
+            state.namespace = Namespace.initial(statement.catalog, statement.schema, statement.account, self._dialect)
+        else:
+            state.namespace = state.namespace.entering(enter, statement.account, self._dialect)
+
+    def _invoke(self, invoke: Invoke, result: Result) -> None:
+        state, home = self._state, None
+        if invoke.name.space == "temporary":
+            body = self._prepared.get(invoke.name.parts[0])
+        else:
+            home, body = self._tables.routine(invoke.name)
+        if body is None:
+            if not invoke.optional:
+                result.add(frozenset(), frozenset([Gap(Reason.UNKNOWN_ROUTINE, ".".join(invoke.name.parts))]))
+            return
+        if any(body is running for running in self._calling):
+            return  # recursion adds nothing new
+        self._calling.append(body)
+        caller = state.namespace
+        state.namespace = home or caller
+        if into := invoke.into:
+            body = tuple(replace(into, query=step.query) if isinstance(step, Fetch) else step for step in body)
+        self._apply_all(body, result)
+        if home:
+            state.namespace = caller
+        self._calling.pop()

@@ -1,0 +1,125 @@
+"""Which table a written name means, given where its connection stands and what is known to exist."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.actions import Enter
+from lineage_miner.effects.queries import Name
+from lineage_miner.model import STAR, Gap, Reason
+from lineage_miner.replay.catalog import Definition, Key, Resolved
+
+Known = dict[Key, Definition | None]
+
+
+class Namespace(NamedTuple):
+    catalog: str | None = None
+    schemas: tuple[str, ...] = ()
+    preferred: str | None = None
+    """A schema that comes first, but only for tables known to be in it: PostgreSQL's `$user`."""
+    assumed: bool = False
+    """Whether the schemas are only the dialect's default, which the server may well override."""
+
+    @staticmethod
+    def initial(catalog: str | None, schema: str | None, account: str | None, dialect: Dialect) -> Namespace:
+        """From what a log or a setting states. The schema may be a search path with commas."""
+        catalog = dialect.stored_name(catalog) if catalog else None
+        if dialect.name in ("mysql", "clickhouse") and not schema:  # their databases are schemas
+            catalog, schema = None, catalog
+        if schema:
+            path = tuple(dialect.stored_name(part.strip()) for part in schema.split(","))
+            return Namespace(catalog).entering(Enter(schemas=path), account, dialect)
+        if dialect.default_schema is None or (catalog is None and dialect.name == "snowflake"):
+            return Namespace(catalog)
+        preferred = account if dialect.name in ("postgres", "redshift") else None
+        return Namespace(catalog, (dialect.default_schema,), preferred, assumed=True)
+
+    def entering(self, enter: Enter, account: str | None, dialect: Dialect) -> Namespace:
+        if enter.schemas is None:
+            default = (dialect.default_schema,) if dialect.default_schema else ()
+            return Namespace(enter.catalog, self.schemas if dialect.name == "bigquery" else default)
+        schemas = tuple(schema for schema in enter.schemas if schema not in ("$user", "pg_temp", "pg_catalog"))
+        return Namespace(enter.catalog or self.catalog, schemas, account if "$user" in enter.schemas else None)
+
+    def key(self, name: Name, dialect: Dialect) -> Key:
+        """Where an object of this name would be created."""
+        *qualifier, last = name.parts
+        is_routine = name.space == "routine"
+        if not qualifier:
+            return Key(self.catalog, self.schemas[0] if self.schemas else None, last, is_routine)
+        catalog = ".".join(qualifier[:-1]) or self.catalog
+        return Key(catalog, qualifier[-1] or dialect.default_schema, last, is_routine)
+
+
+def resolve(name: Name, namespace: Namespace, known: Known, dialect: Dialect) -> Resolved:
+    """`known` holds everything with the same last part."""
+    key = namespace.key(name, dialect)
+    if name.space == "location":
+        return Resolved(name.parts[0])
+    if name.space == "stage":
+        return Resolved("@~" if key.name == "~" else "@" + key.asset)
+    existing = {k: d for k, d in known.items() if d and k.is_routine == key.is_routine}
+    if len(name.parts) > 1:
+        return _found(_match(key, existing) or _only(key, existing) or key, existing)
+    if key.name.startswith("pg_") and dialect.name in ("postgres", "redshift") and key not in existing:
+        return _found(key._replace(schema="pg_catalog"), existing)
+    for schema in (namespace.preferred, *namespace.schemas):
+        if schema and (found := _match(key._replace(schema=schema), existing)):
+            return _found(found, existing)
+    return _unknown(key, namespace, known, existing)
+
+
+def given_spelling(key: Key, known: Mapping[Key, Definition | None]) -> Key:
+    """Tables given to `explain` match in any letter case."""
+    if key in known:
+        return key
+    lowered = key.asset.lower()
+    return next((k for k, d in known.items() if d and d.evidence == "given" and k.asset.lower() == lowered), key)
+
+
+def _match(key: Key, existing: dict[Key, Definition]) -> Key | None:
+    key = given_spelling(key, existing)
+    return key if key in existing else None
+
+
+def _elsewhere(key: Key, existing: dict[Key, Definition]) -> list[Key]:
+    return [k for k in existing if k.name == key.name and k.schema and key.catalog in (None, k.catalog)]
+
+
+def _only(key: Key, existing: dict[Key, Definition]) -> Key | None:
+    """With no current catalog, `schema.table` is the one table known by that name."""
+    matches = [k for k in _elsewhere(key, existing) if k.schema == key.schema and k.catalog]
+    return matches[0] if key.catalog is None and len(matches) == 1 else None
+
+
+def _unknown(key: Key, namespace: Namespace, known: Known, existing: dict[Key, Definition]) -> Resolved:
+    """A bare name that no schema on the path is known to hold."""
+    possible = [s for s in namespace.schemas if key._replace(schema=s) not in known] or list(namespace.schemas)
+    if len(possible) > 1:
+        return Resolved(None, gap=Gap(Reason.AMBIGUOUS_TABLE, f"{key.name} in {' or '.join(possible)}"))
+    others = _elsewhere(key, existing)
+    if not possible:
+        if key in existing or not others:
+            return _found(key, existing, Gap(Reason.UNQUALIFIED_NAME, key.name))
+        if len(others) == 1:
+            return _found(others[0], existing)
+        options = " or ".join(sorted(other.asset for other in others))
+        return Resolved(None, gap=Gap(Reason.AMBIGUOUS_TABLE, options))
+    key = key._replace(schema=possible[0])
+    if only := _only(key, existing):
+        return _found(only, existing)
+    if not namespace.assumed or not others or key in known:
+        return _found(key, existing)
+    if len(others) == 1 and existing[others[0]].evidence == "exported":
+        return _found(others[0], existing)
+    options = " or ".join(sorted(other.asset for other in others))
+    return _found(key, existing, Gap(Reason.ASSUMED_SCHEMA, f"{key.name} is taken to be {key.asset}, not {options}"))
+
+
+def _found(key: Key, existing: dict[Key, Definition], gap: Gap | None = None) -> Resolved:
+    definition = existing.get(key)
+    if definition is None:
+        return Resolved(key.asset, (STAR,), key=key, gap=gap)
+    return Resolved(key.asset, definition.columns, definition.generated, key, gap)

@@ -1,0 +1,56 @@
+"""Name resolution and binding, remembered: a log repeats the same few statements against the same few schemas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.actions import Create, Fetch, Write, names_in
+from lineage_miner.effects.queries import Name
+from lineage_miner.model import Position
+from lineage_miner.replay.binding.writes import Bound, bind
+from lineage_miner.replay.catalog import Resolved, Timeline
+from lineage_miner.replay.namespace import Namespace, resolve
+
+MAX_REMEMBERED = 100_000
+
+
+class Resolver:
+    """Shared by all the connections that one process replays."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        self._names: dict[object, Resolved] = {}
+        self._mentions: dict[int, tuple[object, tuple[Name, ...]]] = {}
+        self._bindings: dict[object, Bound] = {}
+
+    def resolve(self, name: Name, namespace: Namespace, position: Position, dialect: Dialect) -> Resolved:
+        last = name.parts[-1].lower()
+        key = (name, namespace, self.timeline.epoch(last, position), dialect)
+        resolved = self._names.get(key)
+        if resolved is None:
+            if len(self._names) > MAX_REMEMBERED:
+                self._names.clear()
+            resolved = self._names[key] = resolve(name, namespace, self.timeline.named(last, position), dialect)
+        return resolved
+
+    def bind(
+        self,
+        effect: Fetch | Write | Create,
+        meaning: Callable[[Name], Resolved],
+        variables: Mapping[str, Resolved],
+        dialect: Dialect,
+    ) -> Bound:
+        if len(self._bindings) > MAX_REMEMBERED:
+            self._bindings.clear()
+            self._mentions.clear()
+        if id(effect) not in self._mentions:  # holding the effect keeps its id its own
+            mentioned = names_in(effect if isinstance(effect, Write) else effect.query)
+            self._mentions[id(effect)] = effect, tuple(set(mentioned))
+        names = self._mentions[id(effect)][1]
+        tables = tuple(map(meaning, names))
+        key = (id(effect), tables, tuple(variables.values()))
+        bound = self._bindings.get(key)
+        if bound is None:
+            bound = self._bindings[key] = bind(effect, dict(zip(names, tables, strict=True)), variables, dialect)
+        return bound

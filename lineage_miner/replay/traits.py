@@ -1,0 +1,87 @@
+"""What the replay needs to know of a shape before running it: which names it looks up, and who else must see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.actions import (
+    AlterColumn,
+    Create,
+    Define,
+    Drop,
+    Effect,
+    Effects,
+    Empty,
+    Fetch,
+    Invoke,
+    Rename,
+    Write,
+    names_in,
+)
+from lineage_miner.effects.queries import Name
+from lineage_miner.model import Gap
+from lineage_miner.replay.catalog import BEGINNING, Definition, Entry
+from lineage_miner.replay.namespace import Namespace
+
+Role = Literal["read", "write", "state", "schema"]
+"""Ordered: a `read` changes nothing, a `write` only rows, `state` its connection, `schema` the catalog."""
+ROLES: tuple[Role, ...] = ("read", "write", "state", "schema")
+
+
+class Traits(NamedTuple):
+    role: Role
+    names: list[str]
+    """The last parts of the names that it mentions, in lower case."""
+    spelled: list[list[str]]
+    """The qualified names that it reads or writes, and so shows to exist."""
+    defines_routine: bool
+    calls_routine: bool
+
+
+def traits_of(effects: Effects) -> Traits:
+    names = set(names_in(effects))
+    routines = {name for name in names if name.space == "routine"}
+    defined = {effect.name for effect in effects if isinstance(effect, Define)}
+    return Traits(
+        max(map(_role, effects), key=ROLES.index, default="read"),
+        sorted({name.parts[-1].lower() for name in names if name.space in ("table", "routine")}),
+        sorted(map(list, {name.parts for name in _used(effects) if len(name.parts) > 1 and name.space == "table"})),
+        bool(routines & defined),
+        bool(routines),
+    )
+
+
+def _role(effect: Effect) -> Role:
+    if isinstance(effect, Fetch | Gap):
+        return "read"
+    if isinstance(effect, Write | Empty):
+        return "write"
+    if isinstance(effect, Define):
+        return max(("state", *map(_role, effect.body)), key=ROLES.index) if _is_own(effect.name) else "schema"
+    if isinstance(effect, Invoke):
+        return "state" if _is_own(effect.name) else "schema"
+    if isinstance(effect, Create | Drop | Rename | AlterColumn):
+        is_own = _is_own(effect.target) or (isinstance(effect, Create) and effect.temporary != "no")
+        return "state" if is_own else "schema"
+    return "state"
+
+
+def _is_own(name: Name) -> bool:
+    return name.space in ("temporary", "variable")
+
+
+def _used(effects: Effects) -> Iterator[Name]:
+    for effect in effects:
+        if isinstance(effect, Fetch | Write | Empty):
+            yield from names_in(effect)
+        elif isinstance(effect, Create):
+            yield from names_in(effect.query)
+        elif isinstance(effect, Define) and _is_own(effect.name):  # preparing a statement checks its names
+            yield from _used(effect.body)
+
+
+def spelled_entry(parts: list[str], catalog: str | None, schema: str | None, dialect: Dialect) -> Entry:
+    key = Namespace.initial(catalog, schema, None, dialect).key(Name(tuple(parts)), dialect)
+    return Entry(key, BEGINNING, Definition(evidence="spelled"))

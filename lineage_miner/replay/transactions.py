@@ -1,0 +1,181 @@
+"""What a connection has done but not yet made lasting."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.actions import Effects, Transaction
+from lineage_miner.model import Gap, Outcome, Position, Read, Reason
+from lineage_miner.replay.catalog import Definition, Entry, Key, Timeline
+from lineage_miner.replay.flows import Change
+from lineage_miner.replay.namespace import Namespace
+from lineage_miner.replay.temporaries import Temporaries
+
+
+class Statement(NamedTuple):
+    effects: Effects
+    at: int = 0
+    order: int = 0
+    account: str | None = None
+    catalog: str | None = None
+    schema: str | None = None
+    outcome: Outcome = Outcome.SUCCEEDED
+    note: Any = None
+    """Anything that the caller wants back with the result."""
+
+
+@dataclass(slots=True)
+class Result:
+    """What one statement came to, once its transaction is over."""
+
+    statement: Statement
+    reads: frozenset[Read] = frozenset()
+    gaps: frozenset[Gap] = frozenset()
+    changes: list[tuple[Position, Change]] = field(default_factory=list)
+    used: bool = False
+    rolled_back: bool = False
+
+    def add(self, reads: frozenset[Read], gaps: frozenset[Gap]) -> None:
+        # Remembered sets stay the same objects where they can, since their hashes are then known.
+        self.reads = self.reads | reads if self.reads else reads
+        self.gaps = self.gaps | gaps if self.gaps else gaps
+
+    def add_change(self, position: Position, change: Change) -> None:
+        """The clauses of one MERGE, or the steps of one script, are one run."""
+        if self.changes and change.verb == "add":
+            first, last = self.changes[-1]
+            if last.asset == change.asset and last.verb in ("add", "replace"):
+                self.changes[-1] = first, last._replace(links=last.links | change.links)
+                return
+        self.changes.append((position, change))
+
+
+class Work(NamedTuple):
+    """One effect on lasting things. A rollback takes all of it away."""
+
+    result: Result
+    position: Position
+    change: Change | None = None
+    entries: tuple[Entry, ...] = ()
+    reads: frozenset[Read] = frozenset()
+    gaps: frozenset[Gap] = frozenset()
+
+
+class _Savepoint(NamedTuple):
+    name: str
+    work: int
+    temporaries: Temporaries
+    namespace: Namespace
+
+
+class State:
+    """Everything about a connection that a transaction can undo."""
+
+    def __init__(self, timeline: Timeline, dialect: Dialect, namespace: Namespace) -> None:
+        self._timeline = timeline
+        self._dialect = dialect
+        self.namespace = namespace
+        self.namespace_after_commit: Namespace | None = None
+        self.temporaries = Temporaries()
+        self.pending: list[Work] = []
+        self.uncommitted: dict[str, dict[Key, Definition | None]] = {}
+        """Definitions that only this connection sees so far, by the last part of their names."""
+        self.aborted = False
+        self._savepoints: list[_Savepoint] = []
+        self._depth = 0
+        self._manual = False
+
+    @property
+    def in_transaction(self) -> bool:
+        return bool(self._savepoints)
+
+    def do(self, work: Work) -> None:
+        self.pending.append(work)
+        if self.in_transaction:
+            self._show(work)
+        else:
+            self._publish()
+
+    def _show(self, work: Work) -> None:
+        for entry in work.entries:
+            self.uncommitted.setdefault(entry.key.name.lower(), {})[entry.key] = entry.definition
+
+    def control(self, transaction: Transaction) -> None:
+        verb = transaction.verb
+        if verb == "begin":
+            if self._dialect.name == "mysql":
+                self.commit()
+            self._depth += 1
+            if not self.in_transaction:
+                self._save(transaction.savepoint)
+        elif verb == "commit":
+            self._depth -= 1
+            if self._depth <= 0 or self._dialect.name != "tsql":  # only there do transactions nest
+                self.rollback() if self.aborted else self.commit()
+        elif verb == "rollback":
+            self.rollback()
+        elif verb == "savepoint":
+            self._save(transaction.savepoint)
+        elif verb == "rollback_to":
+            self._rollback_to(transaction.savepoint)
+        elif verb == "discard":
+            self.temporaries = Temporaries()
+        elif self._manual != (verb == "manual"):
+            self._manual = verb == "manual"
+            self.commit()
+
+    def _save(self, name: str) -> None:
+        self._savepoints.append(_Savepoint(name, len(self.pending), self.temporaries.copy(), self.namespace))
+
+    def commit(self) -> None:
+        self._publish()
+        self.temporaries.end_transaction()
+        self.namespace = self.namespace_after_commit or self.namespace
+        self.namespace_after_commit, self.aborted, self._depth = None, False, 0
+        self._savepoints = []
+        if self._manual:
+            self._save("")
+
+    def _publish(self) -> None:
+        for work in self.pending:
+            work.result.add(work.reads, work.gaps)
+            work.result.used = True
+            if work.change:
+                work.result.add_change(work.position, work.change)
+            for entry in work.entries:
+                self._timeline.record(entry)
+        self.pending, self.uncommitted = [], {}
+
+    def rollback(self) -> None:
+        if self._savepoints:
+            self._restore(self._savepoints[0])
+        self.commit()
+
+    def _rollback_to(self, name: str) -> None:
+        places = [index for index, savepoint in enumerate(self._savepoints) if savepoint.name == name]
+        if not places or (places == [0] and self._dialect.name == "tsql"):
+            self.rollback()
+            return
+        del self._savepoints[places[-1] + 1 :]
+        self._restore(self._savepoints[-1])
+
+    def _restore(self, savepoint: _Savepoint) -> None:
+        for work in self.pending[savepoint.work :]:
+            work.result.rolled_back = True
+        del self.pending[savepoint.work :]
+        self.uncommitted = {}
+        for work in self.pending:
+            self._show(work)
+        self.temporaries, self.aborted = savepoint.temporaries.copy(), False
+        if self._dialect.name in ("postgres", "redshift"):
+            self.namespace = savepoint.namespace
+
+    def abandon(self) -> None:
+        """The log ends inside a transaction. Most commit, so its work stands, and says so."""
+        if self.aborted:
+            self.rollback()
+        for work in self.pending:
+            work.result.add(frozenset(), frozenset([Gap(Reason.OPEN_TRANSACTION, "taken as committed")]))
+        self.commit()

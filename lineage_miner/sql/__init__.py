@@ -1,0 +1,1 @@
+"""SQL text to shapes, and shapes to effects. Knows nothing of Spark, schemas or connections."""

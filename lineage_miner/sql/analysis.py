@@ -1,0 +1,23 @@
+"""A shape to its effects."""
+
+from __future__ import annotations
+
+import sqlglot
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.actions import Effects
+from lineage_miner.model import Gap, Reason
+from lineage_miner.sql.statements.scripts import script_effects
+from lineage_miner.sql.text.tokens import tokenize
+
+ANALYSER_VERSION = f"1+sqlglot.{sqlglot.__version__}"
+"""Raise the first part whenever the same shape would give other effects: stored shapes are then analysed again."""
+
+
+def analyse(shape: str, dialect: Dialect) -> Effects:
+    try:
+        return script_effects(tokenize(shape, dialect), dialect)
+    except RecursionError:
+        return (Gap(Reason.TOO_COMPLEX, "nested too deeply"),)
+    except Exception as error:  # sqlglot accepts much that is not SQL, and its trees are then of any form
+        return (Gap(Reason.UNPARSABLE, f"an unexpected form ({type(error).__name__})"),)

@@ -1,0 +1,1 @@
+"""Queries and expressions, parsed by sqlglot and reduced to the nodes of `effects.queries`."""

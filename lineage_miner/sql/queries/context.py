@@ -1,0 +1,63 @@
+"""What the steps that reduce a sqlglot tree have in common."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.queries import Item, Query
+from lineage_miner.sql.queries.repairs import MASKED_NUMBER
+
+MAX_EXPRESSION_LENGTH = 500
+
+
+@dataclass
+class Context:
+    dialect: Dialect
+    reduce_query: Callable[[exp.Expr, Context], Query]
+    windows: dict[str, exp.Window] = field(default_factory=dict)
+    constants: tuple[Item, ...] = ()
+    """ClickHouse's `WITH expression AS name`, which subqueries see too."""
+    unselected: list[Item] = field(default_factory=list)
+    """ClickHouse names expressions anywhere, and the whole query may use the names."""
+
+    def query(self, node: exp.Expr) -> Query:
+        return self.reduce_query(node, self)
+
+    def column_name(self, node: exp.Expr) -> str:
+        return self.dialect.column_name(*spelling(node))
+
+    def text(self, node: exp.Expr) -> str:
+        """An expression as users see it, with a question mark for each literal."""
+        sql = node.sql(
+            self.dialect.parsers[0], copy=True, normalize_functions="lower", unsupported_level=ErrorLevel.IGNORE
+        )
+        sql = re.sub(rf"\b{MASKED_NUMBER[:-1]}\d\b", "?", sql)  # sqlglot shifts subscripts by one
+        return sql if len(sql) <= MAX_EXPRESSION_LENGTH else sql[: MAX_EXPRESSION_LENGTH - 3] + "..."
+
+
+def spelling(node: exp.Expr) -> tuple[str, bool]:
+    """A name as written, and whether it was quoted."""
+    if isinstance(node, exp.Column | exp.ColumnDef | exp.TableAlias | exp.OpenJSONColumnDef | exp.JSONColumnDef):
+        return spelling(node.this)
+    if isinstance(node, exp.Parameter):
+        return ("$" if node.name.isdigit() else "@") + node.name, False
+    prefix = "##" if node.args.get("global_") else "#" if node.args.get("temporary") else ""
+    return prefix + node.name, bool(node.args.get("quoted") or node.is_string)
+
+
+def function_name(node: exp.Expr) -> str:
+    if isinstance(node, exp.Anonymous | exp.AnonymousAggFunc | exp.ParameterizedAgg):
+        return node.name.lower()
+    return node.sql_name().lower() if isinstance(node, exp.Func) else node.key
+
+
+def unwrapped(node: exp.Expr) -> exp.Expr:
+    while isinstance(node, exp.Paren):
+        node = node.this
+    return node

@@ -1,0 +1,71 @@
+"""The one door to sqlglot's parser: tokens in, queries and their parts out."""
+
+from __future__ import annotations
+
+import logging
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.queries import Aliased, Clause, Item, Query, Relation, Select, Star, Union, Value
+from lineage_miner.model import How, NotUnderstoodError, Reason
+from lineage_miner.sql.queries.context import Context
+from lineage_miner.sql.queries.repairs import repaired
+from lineage_miner.sql.queries.selects import query_of
+from lineage_miner.sql.text.tokens import Token, words
+
+# It warns of masked JSON paths and date formats, which are of no interest here.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+
+def parse_query(tokens: list[Token], dialect: Dialect) -> Query:
+    if tokens and tokens[0].key in ("values", "value"):
+        rows = _select([*words("select 1 from ( values"), *tokens[1:], *words(") as t")], dialect).source
+        assert isinstance(rows, Aliased) and isinstance(rows.relation, Union)
+        return rows.relation
+    return query_of(_parse(repaired(tokens, dialect), dialect), Context(dialect, query_of))
+
+
+def parse_items(tokens: list[Token], dialect: Dialect) -> tuple[Item | Star, ...]:
+    return _select([*words("select"), *tokens], dialect).items
+
+
+def parse_value(tokens: list[Token], dialect: Dialect) -> Value:
+    if [token.key for token in tokens] == ["default"]:
+        return Value()
+    [item] = parse_items([*words("("), *tokens, *words(") as v")], dialect)
+    assert isinstance(item, Item)
+    return item.value
+
+
+def parse_condition(tokens: list[Token], dialect: Dialect, how: How = "filter") -> tuple[Clause, ...]:
+    if not tokens:
+        return ()
+    [clause] = _select([*words("select 1 where"), *tokens], dialect).clauses
+    return (Clause(how, clause.value),)
+
+
+def parse_relation(tokens: list[Token], dialect: Dialect) -> Relation:
+    source = _select([*words("select 1 from"), *tokens], dialect).source
+    assert source is not None
+    return source
+
+
+def _select(tokens: list[Token], dialect: Dialect) -> Select:
+    query = parse_query(tokens, dialect)
+    if not isinstance(query, Select):
+        raise NotUnderstoodError(Reason.UNPARSABLE, "a clause holds more than it should")
+    return query
+
+
+def _parse(sql: str, dialect: Dialect) -> exp.Expr:
+    problems = []
+    for parser in dialect.parsers:
+        try:
+            return sqlglot.parse_one(sql, read=parser)
+        except SqlglotError as error:
+            problems += getattr(error, "errors", [])
+    near = f"near {problems[0]['highlight'][:40]}" if problems else ""
+    raise NotUnderstoodError(Reason.UNPARSABLE, near)

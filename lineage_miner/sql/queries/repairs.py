@@ -1,0 +1,107 @@
+"""Small rewrites that turn a query's tokens into text that sqlglot reads, with the same lineage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, closing, key_at, render, word, words
+
+MASKED_NUMBER = "70707"
+
+Repair = Callable[[list[Token], int, Dialect], tuple[list[Token], int] | None]
+"""Looks at one place. Gives the tokens to put there and the index to go on from, or None to leave it."""
+
+
+def _end_of_bracket(tokens: list[Token], index: int) -> int:
+    while index < len(tokens) and tokens[index].key not in CLOSING:
+        index = closing(tokens, index) + 1 if tokens[index].key in OPENING else index + 1
+    return index
+
+
+def _for_clause(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    """Locks, FOR XML and time travel do not change which tables and columns are read."""
+    following = key_at(tokens, index + 1)
+    if following in ("xml", "json", "update", "share", "browse", "read") and key_at(tokens, index + 2) != "in":
+        return [], _end_of_bracket(tokens, index)
+    if following == "system_time" and dialect.name == "tsql":
+        widths = {"as": 5, "all": 3, "from": 6, "between": 6, "contained": 9}
+        return [], index + widths.get(key_at(tokens, index + 2), 1)
+    return None
+
+
+def _version_suffix(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    """Delta's `t@v12`."""
+    return ([], index + 2) if dialect.name in ("spark", "databricks") and not tokens[index].spaced else None
+
+
+def _query_option(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    if dialect.name == "tsql" and key_at(tokens, index + 1) == "(":
+        return [], closing(tokens, index + 1) + 1
+    return None
+
+
+def _table_keyword(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    """`TABLE t` as a query or as a function's argument, and Trino's `TABLE(f())` and `TABLE(t)`."""
+    before, after = key_at(tokens, index - 1), key_at(tokens, index + 1)
+    in_call = before in ("(", ",", "=>") and index > 1
+    if after == "(" and dialect.name not in ("snowflake", "ansi"):
+        end = closing(tokens, index + 1)
+        inner = tokens[index + 2 : end]
+        if before == "=>" or (in_call and key_at(inner, len(inner) - 1) != ")"):
+            is_query = key_at(inner, 0) in ("select", "with")
+            return [word("("), *([] if is_query else words("select * from")), *inner, word(")")], end + 1
+        return inner, end + 1
+    if in_call and after not in ("(", ")", ",", ".") and tokens[index + 1 :]:
+        end = index + 2
+        while key_at(tokens, end) in (".", "-"):
+            end += 2
+        return [*words("( select * from"), *tokens[index + 1 : end], word(")")], end
+    if index == 0 or before in ("(", "all", "union", "except", "intersect"):
+        return words("select * from"), index + 1
+    return None
+
+
+def _with_clause(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    """T-SQL's table hints, and what follows the query of a view or of CREATE TABLE AS."""
+    if dialect.name == "tsql" and key_at(tokens, index + 1) == "(" and key_at(tokens, index - 1) != ")":
+        return [], closing(tokens, index + 1) + 1
+    tail = " ".join(token.key for token in tokens[index + 1 : index + 5])
+    tails = ("data", "no data", "no schema binding", "check option", "local check option", "cascaded check option")
+    return ([], len(tokens)) if tail in tails else None
+
+
+def _paste_join(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    return ([], index + 1) if dialect.name == "clickhouse" and key_at(tokens, index + 1) == "join" else None
+
+
+_REPAIRS: dict[str, Repair] = {
+    "for": _for_clause,
+    "@": _version_suffix,
+    "option": _query_option,
+    "table": _table_keyword,
+    "with": _with_clause,
+    "paste": _paste_join,
+}
+
+
+def repaired(tokens: list[Token], dialect: Dialect) -> str:
+    result: list[Token] = []
+    index = 0
+    while index < len(tokens):
+        token = tokens[index]
+        repair = _REPAIRS.get(token.key)
+        if repair and key_at(tokens, index - 1) != "." and (mended := repair(tokens, index, dialect)):
+            if mended[0]:
+                result.append(Token("word", repaired(mended[0], dialect), "", True))
+            index = mended[1]
+            continue
+        if token.key == "?":
+            is_operator = key_at(tokens, index + 1) == "?" and not tokens[index + 1].spaced
+            token = token._replace(text="?" if is_operator else MASKED_NUMBER)
+            index += is_operator
+        elif not token.spaced and token.kind == "word" and result and result[-1].kind != "symbol":
+            token = token._replace(spaced=True)  # it began the text that it was cut from
+        result.append(token)
+        index += 1
+    return render(result)

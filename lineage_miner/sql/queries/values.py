@@ -1,0 +1,246 @@
+"""Expressions to values: which names an expression uses, and how."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from lineage_miner.effects.queries import Item, Name, Select, Star, Struct, Use, Value, everything_in
+from lineage_miner.model import How, chain
+from lineage_miner.sql.queries.context import Context, function_name, spelling, unwrapped
+from lineage_miner.sql.text.names import name_from_text
+
+_HIDES_VALUE = re.compile(
+    r"(md[245]|sha[0-9_]*|crc32|.*hash(bytes|\d*(_\d+)?)?|hash_agg|farm_fingerprint|digest|hmac|crypt|mask(_.*)?"
+    r"|.*(?<!de)encrypt.*|.*tokeni[sz]e|(md5|sha\d)_?(digest|binary|hex|number.*)|halfmd5)"
+)
+_AGGREGATES = frozenset(
+    "collect_list collect_set json_agg jsonb_agg json_object_agg jsonb_object_agg map_agg arbitrary bool_and bool_or "
+    "every listagg string_agg object_agg".split()
+)
+_PASSES_STRUCTS = (
+    exp.Column, exp.Dot, exp.Bracket, exp.Subquery, exp.Select, exp.Array, exp.ArrayAgg, exp.AnyValue, exp.Order,
+    exp.Limit, exp.IgnoreNulls, exp.Distinct, exp.Explode, exp.First, exp.Last, exp.Paren, exp.HavingMax, exp.Struct,
+)  # fmt: skip
+_WRAPPERS = (exp.Paren, exp.Subquery, exp.Alias, exp.Ordered)
+_SHIFTS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
+
+Step = tuple[exp.Expr, How]
+
+
+def value_of(node: exp.Expr, context: Context, *, described: bool = True) -> Value:
+    """Reduce an expression. Its text is only worth making where it can end up on an edge."""
+    node = unwrapped(node)
+    uses = tuple(_uses(node, context))
+    is_copy = all(use.how == "copy" for use in uses)
+    return Value(
+        uses,
+        text=context.text(node) if described and not is_copy else "",
+        keeps_fields=_passes_structs(node),
+    )
+
+
+def combined(nodes: list[exp.Expr], context: Context, how: How = "copy", text: str = "") -> Value:
+    uses = (use for node in nodes for use in _uses(node, context, how))
+    return Value(tuple(uses), text)
+
+
+def _passes_structs(node: exp.Expr) -> bool:
+    while isinstance(node, _PASSES_STRUCTS):
+        if isinstance(node, exp.Column | exp.Dot | exp.Subquery | exp.Select | exp.Struct):
+            return True
+        inner = node.this or next(iter(node.expressions), None)
+        if not isinstance(inner, exp.Expr):
+            break
+        node = inner
+    return False
+
+
+def _field(member: exp.Expr, context: Context) -> Item | Star:
+    if isinstance(member, exp.PropertyEQ):
+        key, value = member.this, member.expression
+        if key.find(exp.Column):  # a key taken from the data
+            return Item(None, combined([key, value], context))
+        return Item(context.column_name(key), value_of(value, context, described=False))
+    name = context.column_name(member.args["alias"]) if isinstance(member, exp.Alias) else None
+    return star_of(member, context) or Item(name, value_of(member, context, described=False))
+
+
+def reference_of(node: exp.Expr, context: Context) -> tuple[str, ...] | None:
+    """The parts of a dotted name. Variables start with `@`, whatever the dialect puts there."""
+    if isinstance(node, exp.Column):
+        return (*_qualifier(node, context), context.column_name(node.this))
+    if isinstance(node, exp.Parameter):
+        if node.name.isdigit():  # a column by position in Snowflake; a parameter elsewhere
+            return (f"${node.name}",) if context.dialect.name == "snowflake" else None
+        return (f"@{node.name.lower()}",)
+    if isinstance(node, exp.Placeholder) and node.this:
+        return (f"@{node.name.lower()}",)
+    if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
+        inner = unwrapped(node.this)
+        outer = reference_of(inner, context) if isinstance(inner, exp.Column | exp.Dot | exp.Placeholder) else None
+        return (*outer, context.column_name(node.expression)) if outer else None
+    return None
+
+
+def _qualifier(column: exp.Column, context: Context) -> tuple[str, ...]:
+    return tuple(context.column_name(part) for key in ("catalog", "db", "table") if (part := column.args.get(key)))
+
+
+def star_of(node: exp.Expr, context: Context) -> Star | None:
+    if isinstance(node, exp.Apply):
+        inner = star_of(node.this, context)
+        return inner and replace(inner, apply=(*inner.apply, node.expression.name.lower() or "lambda"))
+    if isinstance(node, exp.Columns):
+        return Star(matching=node.name) if node.this.is_string else None
+    of: tuple[str, ...] | Value = ()
+    if isinstance(node, exp.Column) and isinstance(node.this, exp.Star):
+        of, node = _qualifier(node, context), node.this
+    elif isinstance(node, exp.Dot) and isinstance(node.expression, exp.Star):
+        of, node = reference_of(unwrapped(node.this), context) or value_of(node.this, context), node.expression
+    if not isinstance(node, exp.Star):
+        return None
+    excluded, pattern = node.args.get("except_") or [], node.args.get("ilike")
+    return Star(
+        of,
+        # Leaving out one field of a struct keeps its column.
+        exclude=tuple(context.column_name(c) for c in excluded if not c.is_string and not _is_field(c)),
+        not_matching=next((column.name for column in excluded if column.is_string), None),
+        replace=tuple(
+            Item(context.column_name(new.args["alias"]), value_of(new.this, context))
+            for new in node.args.get("replace") or []
+        ),
+        rename=tuple(
+            (context.column_name(new.this), context.column_name(new.args["alias"]))
+            for new in node.args.get("rename") or []
+        ),
+        matching=pattern and f"(?i)^{re.escape(pattern.name).replace('%', '.*').replace('_', '.')}$",
+    )
+
+
+def _is_field(column: exp.Expr) -> bool:
+    qualifier, select = column.text("table").lower(), column.parent_select
+    if not qualifier or select is None:
+        return False
+    return all(source.alias_or_name.lower() != qualifier for source in select.find_all(exp.Table, exp.Subquery))
+
+
+def _uses(root: exp.Expr, context: Context, how: How = "copy") -> Iterator[Use]:
+    # Not recursive: a chain of a thousand ORs is a tree a thousand deep.
+    pending: list[tuple[exp.Expr, How, bool]] = [(root, how, False)]
+    while pending:
+        node, how, masked = pending.pop()
+        if isinstance(node, exp.Literal | exp.DataType | exp.Identifier | exp.NextValueFor):
+            continue
+        if use := _use(node, context):
+            yield Use(use.of, chain(use.how, how), masked, use.field)
+            continue
+        if isinstance(node, exp.Alias) and context.dialect.aliases == "before_columns":
+            context.unselected.append(Item(context.column_name(node.args["alias"]), value_of(node.this, context)))
+        name = function_name(node) if isinstance(node, exp.Func) else ""
+        masked = masked or bool(name and _HIDES_VALUE.fullmatch(name))
+        if table := _table_named_by(node, name, context):
+            yield Use(table.of, chain(table.how, how), masked)
+        pending += [(child, chain(role, how), masked) for child, role in reversed(_steps(node, name, context))]
+
+
+def _use(node: exp.Expr, context: Context) -> Use | None:
+    """The input that a node is, if it is one."""
+    if isinstance(node, exp.Column | exp.Star | exp.Dot | exp.Columns) and (star := star_of(node, context)):
+        return Use(star)
+    if isinstance(node, exp.Column | exp.Dot | exp.Parameter | exp.Placeholder):
+        if parts := reference_of(node, context):
+            return Use(parts)
+        if isinstance(node, exp.Dot):
+            return _member(node, context)
+    if isinstance(node, exp.Exists):
+        query = context.query(node.this)
+        if isinstance(query, Select):  # its star reads nothing
+            query = replace(query, items=tuple(item for item in query.items if isinstance(item, Item)))
+        return Use(query, "condition")
+    if isinstance(node, exp.Query | exp.Values):
+        return Use(context.query(node))
+    if isinstance(node, exp.Struct):
+        return Use(Struct(tuple(_field(member, context) for member in node.expressions)), "transformation")
+    return None
+
+
+def _member(node: exp.Dot, context: Context) -> Use | None:
+    if isinstance(node.expression, exp.Identifier):
+        inner = value_of(node.this, context, described=False)
+        return Use(inner, "transformation", field=context.column_name(node.expression))
+    if context.dialect.name == "tsql" and node.expression.name.lower() in ("value", "query", "nodes", "exist"):
+        parts = [context.column_name(part) for part in node.this.find_all(exp.Identifier, bfs=False)]
+        return None if node.this.find(exp.Select) else Use(tuple(parts), "transformation")
+    return None
+
+
+def _table_named_by(node: exp.Expr, function: str, context: Context) -> Use | None:
+    """ClickHouse reads whole tables by `x IN t`, and dictionaries by `dictGet('d', 'column', key)`."""
+    if context.dialect.name != "clickhouse":
+        return None
+    if isinstance(node, exp.In) and isinstance(table := node.args.get("field"), exp.Column):
+        parts = tuple(context.dialect.table_name(*spelling(part)) for part in table.parts)
+        return Use(everything_in(Name(parts)), "condition")
+    if function.startswith(("dictget", "joinget", "dicthas")) and node.expressions[0].is_string:
+        query = everything_in(name_from_text(node.expressions[0].name, context.dialect))
+        column = node.expressions[1]
+        items = (Item(None, Value((Use((column.name,)),))),) if column.is_string and function != "dicthas" else ()
+        return Use(replace(query, items=items), "transformation")
+    return None
+
+
+def _steps(node: exp.Expr, function: str, context: Context) -> list[Step]:
+    """The operands of a node, each with the part that it plays."""
+    if isinstance(node, exp.Window):
+        return [(node.this, "copy"), *((key, "window") for key in _window_keys(node, context))]
+    if isinstance(node, exp.WithinGroup):
+        ranks_values = isinstance(node.this, exp.PercentileCont | exp.PercentileDisc | exp.Mode)
+        keys = node.expression.expressions
+        return [(node.this, "copy"), *((key, "aggregation" if ranks_values else "sort") for key in keys)]
+    children = list(node.iter_expressions())
+    if isinstance(node, exp.Count):  # COUNT(*) has no source column
+        children = [child for child in children if not child.is_star]
+    if isinstance(node, exp.Collate):
+        children = [node.this]
+    if isinstance(node, exp.In) and context.dialect.name == "clickhouse":
+        children = [child for child in children if child.arg_key != "field"]
+    is_aggregate = (isinstance(node, exp.AggFunc) and not isinstance(node, _SHIFTS)) or function in _AGGREGATES
+    usual: How = "copy" if isinstance(node, _WRAPPERS) else "aggregation" if is_aggregate else "transformation"
+    return [(child, _role(node, function, child) or usual) for child in children]
+
+
+def _role(node: exp.Expr, function: str, child: exp.Expr) -> How | None:
+    """The part of an operand that chooses among values and gives none itself."""
+    slot = child.arg_key
+    if isinstance(node, exp.If | exp.Case | exp.Nvl2):
+        return "condition" if slot == "this" else None
+    if isinstance(node, exp.Filter):
+        return "condition" if slot == "expression" else "copy"
+    if isinstance(node, exp.Order):
+        return "sort" if slot == "expressions" else "copy"
+    if isinstance(node, exp.HavingMax):
+        return "sort" if slot == "expression" else "copy"
+    index, last = child.index or 0, len(node.expressions) - 1
+    if isinstance(node, exp.DecodeCase):
+        return "condition" if index == 0 or (index % 2 and index < last) else None
+    if function == "multiif":
+        return "condition" if index % 2 == 0 and index < last else None
+    if isinstance(node, exp.CombinedAggFunc) and function.endswith("if"):
+        return "condition" if 0 < index == last else None
+    return None
+
+
+def _window_keys(window: exp.Window, context: Context) -> Iterator[exp.Expr]:
+    seen: set[str] = set()
+    while True:
+        yield from window.args.get("partition_by") or []
+        yield from order.expressions if (order := window.args.get("order")) else []
+        base = window.text("alias").lower()
+        if base in seen or base not in context.windows:
+            return
+        seen.add(base)
+        window = context.windows[base]

@@ -1,0 +1,106 @@
+"""Analysis in a child process, so that no statement can crash or stall its caller.
+
+The compiled parser overflows the C stack on some inputs, backtracks for ever on others, and sees no signals meanwhile.
+"""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import os
+import struct
+import subprocess
+import sys
+import threading
+from typing import IO
+
+from lineage_miner.dialects import DIALECTS, Dialect
+from lineage_miner.effects.actions import encode
+from lineage_miner.errors import SetupError
+from lineage_miner.model import Gap, Reason
+
+SECONDS_PER_STATEMENT = 10.0
+SECONDS_PER_MEGABYTE = 30.0
+_RECURSION_LIMIT = 12_000
+_STACK_BYTES = 256 * 1024 * 1024
+_LENGTH = struct.Struct("<Q")
+
+
+def _send(pipe: IO[bytes], message: bytes) -> None:
+    pipe.write(_LENGTH.pack(len(message)) + message)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes | None:
+    header = pipe.read(_LENGTH.size)
+    if len(header) < _LENGTH.size:
+        return None
+    [length] = _LENGTH.unpack(header)
+    message = pipe.read(length)
+    return message if len(message) == length else None
+
+
+class Sandbox:
+    def __init__(self, seconds: float = SECONDS_PER_STATEMENT) -> None:
+        self._seconds = seconds
+        self._child: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        atexit.register(self.close)
+
+    def analyse(self, shape: str, dialect: Dialect) -> bytes:
+        """The encoded effects of a shape."""
+        seconds = self._seconds + SECONDS_PER_MEGABYTE * len(shape) / 1e6
+        with self._lock:
+            child = self._child if self._child and self._child.poll() is None else self._start()
+            assert child.stdin and child.stdout
+            effects = None
+            try:
+                _send(child.stdin, f"{dialect.name} {seconds} {shape}".encode(errors="replace"))
+                effects = _receive(child.stdout)
+            finally:
+                if effects is None:  # also on an interrupt, lest its answer reach the next caller
+                    self.close()
+        return effects or encode((Gap(Reason.TOO_COMPLEX, "the parser ran out of time or memory"),))
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        # Spark puts shipped code on this process's path only.
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        command = [sys.executable, "-c", f"from {__name__} import serve; serve()"]
+        self._child = child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        assert child.stdout
+        if _receive(child.stdout) is None:
+            raise SetupError(f"The SQL parser does not start under {sys.executable}. Install lineage-miner there.")
+        return child
+
+    def close(self) -> None:
+        if child := self._child:
+            self._child = None
+            child.kill()
+            child.communicate()
+
+
+def serve() -> None:
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    threading.stack_size(_STACK_BYTES)
+    worker = threading.Thread(target=_answer_requests, daemon=True)
+    worker.start()
+    try:
+        worker.join()
+    except KeyboardInterrupt:  # the caller got it too, and speaks for both
+        os._exit(1)
+
+
+def _answer_requests() -> None:
+    from lineage_miner.sql.analysis import analyse  # only the child pays for importing sqlglot
+
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    _send(sys.stdout.buffer, b"ready")
+    while request := _receive(sys.stdin.buffer):
+        dialect, seconds, shape = request.decode().split(" ", 2)
+        faulthandler.dump_traceback_later(float(seconds), exit=True, file=nowhere)
+        effects = encode(analyse(shape, DIALECTS[dialect]))
+        faulthandler.cancel_dump_traceback_later()
+        _send(sys.stdout.buffer, effects)
+
+
+SANDBOX = Sandbox()

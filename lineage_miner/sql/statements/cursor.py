@@ -1,0 +1,128 @@
+"""Reading one statement's tokens from left to right."""
+
+from __future__ import annotations
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.queries import Name, Query
+from lineage_miner.model import NotUnderstoodError, Reason
+from lineage_miner.sql.queries.parser import parse_query
+from lineage_miner.sql.text.names import read_name, stage_or_location
+from lineage_miner.sql.text.tokens import END, Token, closing, find, key_at, split, string_value, unquoted
+
+_QUERY_WORDS = ("select", "with", "values", "value", "table", "from")
+
+
+def starts_query(tokens: list[Token], index: int = 0) -> bool:
+    while key_at(tokens, index) == "(":
+        index += 1
+    # VALUE is also a good name for a column.
+    return key_at(tokens, index) in _QUERY_WORDS and key_at(tokens, index + 1) not in (",", ")")
+
+
+class Cursor:
+    def __init__(self, tokens: list[Token], dialect: Dialect) -> None:
+        self.tokens = tokens
+        self.dialect = dialect
+        self.index = 0
+
+    def over(self, tokens: list[Token]) -> Cursor:
+        return Cursor(tokens, self.dialect)
+
+    @property
+    def token(self) -> Token:
+        return self.tokens[self.index] if self.index < len(self.tokens) else END
+
+    @property
+    def done(self) -> bool:
+        return self.index >= len(self.tokens)
+
+    def peek(self, ahead: int = 0) -> str:
+        return key_at(self.tokens, self.index + ahead)
+
+    def at_query(self) -> bool:
+        return starts_query(self.tokens, self.index)
+
+    def take(self) -> Token:
+        token = self.token
+        self.index += 1
+        return token
+
+    def accept(self, *phrases: str) -> str:
+        """Step over the first of some phrases that comes next, and give it; else give nothing."""
+        for phrase in phrases:
+            keys = phrase.split()
+            if all(self.peek(ahead) == key for ahead, key in enumerate(keys)):
+                self.index += len(keys)
+                return phrase
+        return ""
+
+    def accept_all(self, *phrases: str) -> set[str]:
+        accepted = set()
+        while phrase := self.accept(*phrases):
+            accepted.add(phrase)
+        return accepted
+
+    def expect(self, *phrases: str) -> str:
+        if phrase := self.accept(*phrases):
+            return phrase
+        raise NotUnderstoodError(Reason.UNPARSABLE, f"{phrases[0].upper()} was expected")
+
+    def expect_end(self) -> None:
+        if not self.done:
+            raise NotUnderstoodError(Reason.UNPARSABLE, f"near {self.token.text[:40]}")
+
+    def until(self, *phrases: str) -> list[Token]:
+        """The tokens up to the first of some phrases outside brackets, or to the end."""
+        start, found = self.index, find(self.tokens, *phrases, start=self.index)
+        self.index = len(self.tokens) if found is None else found
+        return self.tokens[start : self.index]
+
+    def skip_past(self, *phrases: str) -> str:
+        """Step over everything up to and including one of some phrases, if there is one."""
+        found = find(self.tokens, *phrases, start=self.index)
+        if found is None:
+            return ""
+        self.index = found
+        return self.accept(*phrases)
+
+    def rest(self) -> list[Token]:
+        start, self.index = self.index, len(self.tokens)
+        return self.tokens[start:]
+
+    def brackets(self) -> list[Token]:
+        """What the brackets that come next hold."""
+        self.expect("(", "[")
+        start, end = self.index, closing(self.tokens, self.index - 1)
+        if end == len(self.tokens):
+            raise NotUnderstoodError(Reason.UNPARSABLE, "a bracket is not closed")
+        self.index = end + 1
+        return self.tokens[start:end]
+
+    def parts(self, tokens: list[Token]) -> list[Cursor]:
+        return [self.over(part) for part in split(tokens, ",")]
+
+    def name(self) -> Name:
+        """A table, a stage or a file."""
+        if self.token.kind in ("stage", "string"):
+            return stage_or_location(self.string(), self.dialect)
+        name, self.index = read_name(self.tokens, self.index, self.dialect)
+        return name
+
+    def string(self) -> str:
+        token = self.take()
+        return string_value(token, self.dialect) if token.kind == "string" else unquoted(token)
+
+    def column(self) -> str:
+        if self.token.kind not in ("word", "quoted"):
+            raise NotUnderstoodError(Reason.UNPARSABLE, "a column's name is missing")
+        token = self.take()
+        return self.dialect.column_name(unquoted(token), token.kind == "quoted")
+
+    def columns(self) -> tuple[str, ...]:
+        """A list of columns in brackets, if one comes next."""
+        if self.peek() != "(" or self.at_query():
+            return ()
+        return tuple(part.column() for part in self.parts(self.brackets()))
+
+    def query(self, tokens: list[Token] | None = None) -> Query:
+        return parse_query(self.rest() if tokens is None else tokens, self.dialect)

@@ -1,0 +1,89 @@
+"""Definitions of procedures, functions and tasks. Their effects wait until they are called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lineage_miner.effects.actions import Define, Drop, Effects, Fetch
+from lineage_miner.effects.queries import Name
+from lineage_miner.model import Gap, Reason
+from lineage_miner.sql.statements.cursor import Cursor
+from lineage_miner.sql.statements.definitions import MODIFIERS, skip_mysql_view_options
+from lineage_miner.sql.statements.variables import assign, assigned_rows
+from lineage_miner.sql.text.names import variable
+from lineage_miner.sql.text.shape import MASKED_STRING
+from lineage_miner.sql.text.tokens import find, tokenize
+
+ReadBody = Callable[[Cursor, bool], Effects]
+"""Reads statements from a cursor: all that are left, or only the next statement or block."""
+
+_KINDS = ("procedure", "proc", "table function", "function", "task", "trigger", "constraint trigger", "event")
+_BODY_STARTS = ("as", "begin", "return", "select", "insert", "update", "delete", "do", ";")
+
+
+def _accept_kind(cursor: Cursor) -> str:
+    if not cursor.accept("create") and not (cursor.dialect.name == "tsql" and cursor.accept("alter")):
+        return ""
+    cursor.accept_all(*MODIFIERS)
+    skip_mysql_view_options(cursor)
+    return cursor.accept(*_KINDS)
+
+
+def routine_kind(cursor: Cursor) -> str:
+    """The kind of routine that the next statement defines, if it does."""
+    start = cursor.index
+    kind = _accept_kind(cursor)
+    cursor.index = start
+    return kind
+
+
+def routine(cursor: Cursor, read_body: ReadBody) -> Effects:
+    kind = _accept_kind(cursor)
+    cursor.accept("if not exists")
+    name = Name(cursor.name().parts, "routine")
+    parameters = _parameters(cursor) if cursor.peek() == "(" else []
+    body = _body(cursor, kind, read_body)
+    if kind.endswith(("trigger", "event")):
+        return (Gap(Reason.UNSUPPORTED, f"what the {kind} {name.parts[-1]} does when it fires"),)
+    return (Define(name, (*map(assign, parameters), *body, *map(Drop, parameters))),)
+
+
+def _parameters(cursor: Cursor) -> list[Name]:
+    parameters = cursor.parts(cursor.brackets())
+    for parameter in parameters:
+        parameter.accept("in out", "inout", "in", "out", "variadic")
+    return [variable(parameter.string()) for parameter in parameters]
+
+
+def _body(cursor: Cursor, kind: str, read_body: ReadBody) -> Effects:
+    if cursor.dialect.name == "tsql":
+        cursor.until("as")
+        while cursor.peek(-1) in ("execute", "exec") or cursor.peek(-1).startswith("@"):
+            cursor.take()
+            cursor.until("as")
+        cursor.take()
+        return read_body(cursor.over(cursor.until("go")), False)
+    if kind.endswith("trigger"):
+        cursor.skip_past("for each")
+    cursor.until(*_BODY_STARTS)
+    while cursor.peek() == "as" and cursor.peek(-1) == "execute":
+        cursor.take()
+        cursor.until(*_BODY_STARTS)
+    cursor.accept("as", "do")
+    if cursor.token.kind == "string":
+        text = cursor.token.text
+        code = tokenize(cursor.string(), cursor.dialect)
+        cursor.until(";")
+        if text == MASKED_STRING:
+            return (Gap(Reason.UNKNOWN_ROUTINE, "its body is not SQL"),)
+        cursor = cursor.over(code)
+    elif cursor.done or cursor.peek() == ";":
+        return (Gap(Reason.UNKNOWN_ROUTINE, "its body is not in the log"),)
+    elif kind not in ("function", "table function") or cursor.peek() == "begin":
+        return read_body(cursor, True)
+    else:
+        cursor = cursor.over(cursor.until(";"))
+    if kind.endswith("function") and cursor.dialect.name != "postgres" and find(cursor.tokens, ";") is None:
+        cursor.accept("return")
+        return (Fetch(assigned_rows(cursor, cursor.rest())),)
+    return read_body(cursor, False)

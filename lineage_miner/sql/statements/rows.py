@@ -1,0 +1,128 @@
+"""Statements that start with a query or with WITH: plain reads, SELECT INTO, and CTEs that write."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from lineage_miner.effects.actions import Create, Effect, Effects, Empty, Fetch, Invoke, Write
+from lineage_miner.effects.queries import Cte, Name, Query, Select, With
+from lineage_miner.sql.statements.cursor import Cursor
+from lineage_miner.sql.statements.inserts import from_first, insert
+from lineage_miner.sql.statements.targets import Written, column_at
+from lineage_miner.sql.statements.updates import delete, merge, update
+from lineage_miner.sql.statements.variables import assign, assign_row
+from lineage_miner.sql.text.names import variable
+from lineage_miner.sql.text.tokens import Token, closing, find, key_at, render, split, words
+
+_WRITES = ("insert", "update", "delete", "merge", "replace", "upsert")
+_AFTER_INTO = ("from", "where", "union", "limit", "order by", "group by", "for")
+
+
+def rows_statement(cursor: Cursor, in_block: bool = False) -> Effects:
+    effects, returned = _written(cursor, (), in_block)
+    return (*effects, Fetch(returned)) if returned else effects
+
+
+def _is_write(tokens: list[Token], index: int = 0) -> bool:
+    key = key_at(tokens, index)
+    return key in _WRITES and not (key in ("replace", "insert", "merge") and key_at(tokens, index + 1) == "(")
+
+
+def _written(cursor: Cursor, ctes: tuple[Cte, ...], in_block: bool) -> Written:
+    verb, tokens = cursor.peek(), cursor.tokens
+    if verb == "with" and any(_is_write(tokens, n) and key_at(tokens, n - 1) in ("(", ")") for n in range(len(tokens))):
+        return _with(cursor, in_block)
+    if verb == "with" and (start := find(tokens, "from")) is not None and find(tokens, "insert", start=start):
+        return _with(cursor, in_block)
+    if verb in ("insert", "replace", "upsert"):
+        return _insert(cursor)
+    if step := {"update": update, "delete": delete, "merge": merge}.get(verb):
+        return step(cursor, ctes)
+    if verb == "from" and find(tokens, "insert") is not None:
+        return Written(from_first(cursor))
+    return _select(cursor, in_block)
+
+
+def _insert(cursor: Cursor) -> Written:
+    """T-SQL can select from the OUTPUT of a write in brackets. That is a writing CTE in another spelling."""
+    tokens = cursor.tokens
+    start = find(tokens, *(f"from ( {verb}" for verb in _WRITES[:4]))
+    if start is None:
+        return insert(cursor)
+    end = closing(tokens, start + 1) + 1
+    moved = words("with changed_rows as") + tokens[start + 1 : end] + tokens[: start + 1] + words("changed_rows")
+    return _with(cursor.over(moved + tokens[end:]), in_block=False)
+
+
+def _with(cursor: Cursor, in_block: bool) -> Written:
+    cursor.expect("with")
+    recursive = bool(cursor.accept("recursive")) or cursor.dialect.self_reference_recurses
+    ctes: tuple[Cte, ...] = ()
+    effects: list[Effect] = []
+    while not ctes or cursor.accept(","):
+        name, columns = cursor.column(), cursor.columns()
+        cursor.accept_all("as", "not", "materialized")
+        body = _written(cursor.over(cursor.brackets()), ctes, in_block=False)
+        effects += [_within(ctes, effect) for effect in body.effects]
+        ctes += (Cte(name, body.returned or Select(), columns, recursive and not body.effects),)
+    main = _written(cursor.over(cursor.rest()), ctes, in_block)
+    effects += [_within(ctes, effect) for effect in main.effects]
+    # All parts see the tables as they were, so a table emptied here is emptied last.
+    effects.sort(key=lambda effect: isinstance(effect, Empty))
+    return Written(tuple(effects), main.returned and With(ctes, main.returned))
+
+
+def _within(ctes: tuple[Cte, ...], effect: Effect) -> Effect:
+    if ctes and isinstance(effect, Write | Create) and effect.query:
+        return replace(effect, query=With(ctes, effect.query))
+    return effect
+
+
+def _select(cursor: Cursor, in_block: bool) -> Written:
+    head = cursor.until("into")
+    if not cursor.accept("into"):
+        if assigned := _assigning_select(cursor.over(head)):
+            return Written(assigned)
+        return Written(_calls(cursor.over(head)), cursor.query(head))
+    into = cursor.over(cursor.until(*_AFTER_INTO))
+    return Written(_into(into, cursor.query(head + cursor.rest()), in_block))
+
+
+def _into(into: Cursor, query: Query, in_block: bool) -> Effects:
+    if into.accept("outfile", "dumpfile"):
+        return (Write(into.name(), query),)
+    modifiers = into.accept_all("strict", "local", "global", "temporary", "temp", "unlogged", "table")
+    if into.dialect.name in ("mysql", "snowflake") or (
+        in_block and into.dialect.name != "tsql" and modifiers <= {"strict"}
+    ):
+        return assign_row([render(name) for name in split(into.rest(), ",")], query)
+    is_temporary = bool(modifiers & {"temp", "temporary"})
+    return (Create(into.name(), query=query, temporary="connection" if is_temporary else "no"),)
+
+
+def _assigning_select(cursor: Cursor) -> Effects:
+    """T-SQL's `SELECT @a = x, @b = y FROM ...`."""
+    if cursor.dialect.name != "tsql":
+        return ()
+    tokens = cursor.tokens
+    places = [n for n, t in enumerate(tokens[: find(tokens, "from", "where")]) if t.key[:1] == "@"]
+    places = [n for n in places if key_at(tokens, n + 1) == "=" and key_at(tokens, n - 1) in ("select", ",", "?", ")")]
+    if not places:
+        return ()
+    query = cursor.query([t for n, t in enumerate(tokens) if n not in places and n - 1 not in places])
+    return tuple(assign(variable(tokens[n].key), column_at(query, index)) for index, n in enumerate(places))
+
+
+def _calls(cursor: Cursor) -> Effects:
+    """`SELECT f()` is how PostgreSQL runs a function, which may write."""
+    if cursor.dialect.name != "postgres" or not cursor.accept("select * from", "select"):
+        return ()
+    if cursor.token.kind not in ("word", "quoted") or cursor.peek(1) not in ("(", "."):
+        return ()
+    if cursor.peek(1) == "." and cursor.peek(3) != "(":
+        return ()
+    *schema, function = parts = cursor.name().parts
+    cursor.brackets()
+    if not cursor.done or schema in (["pg_catalog"], ["information_schema"]) or function.startswith("pg_"):
+        return ()
+    return (Invoke(Name(parts, "routine"), optional=not schema),)

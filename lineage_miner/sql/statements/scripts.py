@@ -1,0 +1,208 @@
+"""Texts of many statements: batches, blocks, and the bodies of procedures.
+
+Control flow is flattened. Every branch counts as taken, since the log cannot say which was.
+"""
+
+from __future__ import annotations
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.effects.actions import Create, Drop, Effect, Effects, Fetch, Transaction
+from lineage_miner.effects.queries import Name, Select, Star, Table, Union, everything_in
+from lineage_miner.model import Gap, NotUnderstoodError, Reason
+from lineage_miner.sql.queries.parser import parse_condition
+from lineage_miner.sql.statements import variables
+from lineage_miner.sql.statements.batches import statement_end
+from lineage_miner.sql.statements.cursor import Cursor, starts_query
+from lineage_miner.sql.statements.dispatch import statement
+from lineage_miner.sql.statements.routines import routine, routine_kind
+from lineage_miner.sql.text.names import variable
+from lineage_miner.sql.text.tokens import Token, find, key_at
+
+_BEGINS_TRANSACTION = frozenset(
+    ("", ";", "transaction", "tran", "work", "isolation", "read", "name", "distributed", "deferrable")
+)
+
+
+def script_effects(tokens: list[Token], dialect: Dialect, in_block: bool = False) -> Effects:
+    return Script(Cursor(tokens, dialect), in_block).read()
+
+
+class Script:
+    def __init__(self, cursor: Cursor, in_block: bool) -> None:
+        self.cursor = cursor
+        self.dialect = cursor.dialect
+        self.is_body = in_block
+        self.blocks: list[str] = []
+        self.declaring = False
+        self.locals: list[Name] = []
+        self.effects: list[Effect] = []
+
+    @property
+    def in_block(self) -> bool:
+        return self.is_body or self.declaring or bool(self.blocks)
+
+    def read(self, one_statement: bool = False) -> Effects:
+        """Read to the end, or only the statement or block that comes next."""
+        cursor = self.cursor
+        while not cursor.done:
+            start = cursor.index
+            try:
+                is_prefix = self._control()
+                if not is_prefix:
+                    self._add(self._statement())
+            except NotUnderstoodError as error:
+                self.effects.append(error.gap)
+                cursor.index, is_prefix = max(cursor.index, start + 1), False
+            if one_statement and not self.blocks and not self.declaring and (not is_prefix or cursor.peek() == ";"):
+                break
+        self._forget_locals()
+        return tuple(self.effects)
+
+    def _add(self, effects: Effects) -> None:
+        is_conditional = any(block != "begin" for block in self.blocks)
+        for effect in effects:
+            if is_conditional and isinstance(effect, Transaction) and effect.verb.startswith("rollback"):
+                continue  # the statement succeeded, so its error handling most likely did not run
+            if is_conditional and isinstance(effect, Create) and effect.target.space == "variable" and effect.query:
+                effect = _either_value(effect)
+            self.effects.append(effect)
+
+    def _statement(self) -> Effects:
+        cursor = self.cursor
+        if routine_kind(cursor):
+            return routine(cursor, lambda body, one: Script(body, in_block=True).read(one))
+        part = cursor.over(self._until_statement_end())
+        if self.blocks[-1:] == ["one statement"]:
+            effects = statement(part, self.in_block, script_effects)
+            self._add(effects)
+            self.blocks.pop()
+            return ()
+        if self.declaring or part.accept("declare", "let"):
+            declared = variables.declare(part)
+            if self.in_block and self.dialect.name != "tsql":
+                self.locals += [effect.target for effect in declared if isinstance(effect, Create)]
+            return declared
+        return statement(part, self.in_block, script_effects)
+
+    def _until_statement_end(self) -> list[Token]:
+        cursor = self.cursor
+        if self.dialect.name != "tsql":
+            return cursor.until(";")
+        start, cursor.index = cursor.index, statement_end(cursor.tokens, cursor.index)
+        return cursor.tokens[start : cursor.index]
+
+    def _control(self) -> bool:
+        """Step over one piece of control flow, if one comes next."""
+        cursor = self.cursor
+        if cursor.accept(";", "go") or self._label():
+            return True
+        if cursor.peek() == "begin" and (self.declaring or cursor.peek(1) not in _BEGINS_TRANSACTION):
+            cursor.take()
+            kind = cursor.accept("try", "catch", "atomic", "not atomic")
+            is_branch = kind == "catch" or self.blocks[-1:] == ["one statement"]
+            if self.blocks[-1:] == ["one statement"]:
+                self.blocks.pop()
+            self.blocks.append("branch" if is_branch else "begin")
+            self.declaring = False
+            return True
+        if self.blocks and (cursor.accept("end") or (cursor.accept("until") and cursor.skip_past("end"))):
+            self._end_block()
+            return True
+        return self._declarations() or (self._batch_branch() if self.dialect.name == "tsql" else self._branch())
+
+    def _label(self) -> bool:
+        cursor = self.cursor
+        if cursor.accept("< <"):
+            cursor.index += 3
+        elif cursor.token.kind == "word" and cursor.peek(1) == ":":
+            cursor.index += 2
+        else:
+            return False
+        return True
+
+    def _declarations(self) -> bool:
+        cursor = self.cursor
+        if cursor.peek() != "declare":
+            return False
+        if cursor.peek(2) == "handler":
+            cursor.until("begin", "set", "rollback", "insert", "select", "resignal", "leave", ";")
+            self.blocks.append("one statement")
+            return True
+        has_sections = self.dialect.name == "snowflake" or (
+            self.in_block and self.dialect.name in ("postgres", "redshift")
+        )
+        self.declaring = has_sections
+        return bool(has_sections and cursor.take())
+
+    def _end_block(self) -> None:
+        self.blocks.pop()
+        if self.dialect.name == "tsql":
+            self.cursor.accept("try", "catch")
+        else:
+            self.cursor.accept("case")
+            self.cursor.until(";")
+        if not self.blocks:
+            self._forget_locals()
+
+    def _forget_locals(self) -> None:
+        self.effects += map(Drop, dict.fromkeys(self.locals))
+        self.locals = []
+
+    def _batch_branch(self) -> bool:
+        """T-SQL's IF, ELSE and WHILE govern one statement, which may be a block."""
+        verb = self.cursor.peek()
+        if verb not in ("if", "while", "else"):
+            return False
+        if not self.cursor.accept("else"):
+            self._condition(self._until_statement_end()[1:])
+        if self.blocks[-1:] != ["one statement"]:
+            self.blocks.append("one statement")
+        return True
+
+    def _branch(self) -> bool:
+        cursor = self.cursor
+        if opener := cursor.accept("if", "while", "case", "for", "foreach", "loop", "repeat"):
+            self.blocks.append("branch")
+            if opener in ("for", "foreach"):
+                self._loop_variable()
+            elif opener == "case":
+                self._condition(cursor.until("when"))
+            elif opener in ("if", "while"):
+                self._condition(cursor.until("then", "do", "loop"))
+                cursor.take()
+            return True
+        word = cursor.accept("elsif", "elseif", "when", "else", "exception") if self.blocks else ""
+        if word == "exception":
+            self.blocks[-1] = "branch"
+        elif word not in ("", "else"):
+            self._condition(cursor.until("then"))
+            cursor.take()
+        return bool(word)
+
+    def _condition(self, tokens: list[Token]) -> None:
+        if any(token.key == "select" for token in tokens):
+            self.effects.append(Fetch(Select(clauses=parse_condition(tokens, self.dialect))))
+
+    def _loop_variable(self) -> None:
+        cursor = self.cursor
+        names = [token.text for token in cursor.until("in", "as") if token.key != ","]
+        cursor.take()
+        tokens = cursor.until("loop", "do")
+        cursor.take()
+        self.locals += map(variable, names)
+        if key_at(tokens, 0) == "execute":
+            self.effects.append(Gap(Reason.DYNAMIC_SQL, "a loop over the rows of a string"))
+        if starts_query(tokens):
+            self.effects += variables.assign_row(names, cursor.query(tokens))
+        elif tokens and tokens[0].kind == "word" and find(tokens, "to", ".") is None and tokens[0].key != "execute":
+            source = tokens[-1] if tokens[0].key == "array" else tokens[0]
+            self.effects += variables.assign_row(names, everything_in(variable(source.text)))
+        else:
+            self.effects += (variables.assign(variable(name)) for name in names)
+
+
+def _either_value(assignment: Create) -> Create:
+    """After a branch, a variable holds its old value or its new one."""
+    assert assignment.query is not None
+    old = Select((Star(),), Table(assignment.target, ""))
+    return variables.assign(assignment.target, Union((assignment.query, old)))

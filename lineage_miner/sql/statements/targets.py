@@ -1,0 +1,152 @@
+"""What INSERT, UPDATE, DELETE and MERGE share: finding the target, assignments, and the rows they give back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lineage_miner.effects.actions import Effect, Write
+from lineage_miner.effects.queries import (
+    Aliased,
+    Clause,
+    Cte,
+    Item,
+    Join,
+    Joined,
+    Name,
+    Query,
+    Relation,
+    Select,
+    Star,
+    Table,
+    Use,
+    Value,
+)
+from lineage_miner.model import NotUnderstoodError, Reason
+from lineage_miner.sql.queries.parser import parse_items, parse_value
+from lineage_miner.sql.statements.cursor import Cursor, starts_query
+from lineage_miner.sql.text.tokens import Token, key_at, split, word
+
+
+class Written(NamedTuple):
+    """The effects of a statement that writes, and the rows that it returns, if any."""
+
+    effects: tuple[Effect, ...]
+    returned: Query | None = None
+
+
+class Assignment(NamedTuple):
+    path: tuple[str, ...]
+    """The target as written: `column`, `alias.column` or `column.field`."""
+    value: Value
+
+
+def members(relation: Relation) -> Iterator[tuple[str | None, Relation]]:
+    """What a FROM clause lists, each with the name it goes by."""
+    if isinstance(relation, Joined):
+        for part in (relation.first, *(join.relation for join in relation.joins)):
+            yield from members(part)
+    elif isinstance(relation, Aliased):
+        yield relation.alias, relation.relation
+    else:
+        yield relation.alias if isinstance(relation, Table) else None, relation
+
+
+def beside(first: Relation, second: Relation | None) -> Relation:
+    return first if second is None else Joined(first, (Join(second),))
+
+
+def as_relation(target: Name, alias: str | None) -> Relation:
+    """A target as something to read from. No CTE of the same name can hide it."""
+    return Aliased(Table(target, ""), alias or target.parts[-1].lower())
+
+
+def table_under(relation: Relation, ctes: tuple[Cte, ...]) -> tuple[Name, dict[str, str]]:
+    """The table that a write reaches, and its names for the columns. T-SQL writes through CTEs and subqueries."""
+    if isinstance(relation, Table):
+        for index, cte in enumerate(ctes):
+            if cte.name == relation.alias and len(relation.name.parts) == 1:
+                return table_under(cte.query, ctes[:index])
+        return relation.name, {}
+    if isinstance(relation, Select) and relation.source and len(inner := list(members(relation.source))) == 1:
+        table, renamed = table_under(inner[0][1], ctes)
+        for item in relation.items:
+            if isinstance(item, Item) and item.name and len(item.value.uses) == 1:
+                parts = item.value.uses[0].of
+                if isinstance(parts, tuple):
+                    renamed = {**renamed, item.name: renamed.get(parts[-1], parts[-1])}
+        return table, renamed
+    raise NotUnderstoodError(Reason.UNSUPPORTED, "a write through a query of several tables")
+
+
+def assignments(cursor: Cursor) -> list[Assignment]:
+    """A SET list."""
+    found: list[Assignment] = []
+    for part in cursor.parts(cursor.rest()):
+        left = part.until("=", ":=")
+        part.expect("=", ":=")
+        right = part.rest()
+        if key_at(left, len(left) - 1) in ("+", "-", "*", "/", "%", "&", "|", "^"):  # a += b
+            left, right = left[:-1], [*left, word("("), *right, word(")")]
+        if key_at(left, 0) == "(":
+            paths = [column_path(column) for column in cursor.parts(left[1:-1])]
+            found += map(Assignment, paths, _row(cursor.over(right), len(paths)))
+        elif not left[0].text.startswith("@"):
+            found.append(Assignment(column_path(cursor.over(left)), parse_value(right, cursor.dialect)))
+    return found
+
+
+def column_path(cursor: Cursor) -> tuple[str, ...]:
+    path = [cursor.column()]
+    while cursor.accept("."):
+        path.append(cursor.column())
+    return tuple(path)
+
+
+def _row(cursor: Cursor, width: int) -> list[Value]:
+    cursor.accept("row")
+    inner = cursor.brackets()
+    if starts_query(inner) and key_at(inner, 0) != "(":
+        query = cursor.query(inner)
+        return [Value((Use(column_at(query, index)),)) for index in range(width)]
+    return [parse_value(cell, cursor.dialect) for cell in split(inner, ",")]
+
+
+def row_items(cursor: Cursor, cells: list[Token]) -> tuple[Item, ...]:
+    """One row of a VALUES clause."""
+    return tuple(Item(None, parse_value(cell, cursor.dialect)) for cell in split(cells, ","))
+
+
+def column_at(rows: Relation, index: int) -> Select:
+    return Select((Item(None, Value((Use((f"${index + 1}",)),))),), rows)
+
+
+def assigned_column(path: tuple[str, ...], alias: str | None) -> str:
+    """The column that an assignment sets: what follows the target's name, else its first part."""
+    return path[path.index(alias) + 1] if alias in path[:-1] else path[0]
+
+
+def returning(cursor: Cursor, alias: str, source: Relation, clauses: tuple[Clause, ...] = ()) -> Written:
+    """A RETURNING or OUTPUT clause, given whole. Old and new rows alike are the target's."""
+    effects: list[Effect] = []
+    returned = None
+    while cursor.accept("output", "returning", "then return"):
+        rows = Select(_returned_items(cursor, alias), source, clauses)
+        if cursor.accept("into"):
+            cursor.accept("strict")
+            effects.append(Write(cursor.name(), rows, columns=cursor.columns()))
+            cursor.until("output")
+        else:
+            returned = rows
+    cursor.expect_end()
+    return Written(tuple(effects), returned)
+
+
+def _returned_items(cursor: Cursor, alias: str) -> tuple[Item | Star, ...]:
+    tokens, quote = cursor.until("into", "output"), cursor.dialect.name_quotes[0]
+    for index, token in enumerate(tokens):
+        if token.key in ("inserted", "deleted", "old", "new") and key_at(tokens, index + 1) == ".":
+            tokens[index] = Token("quoted", quote + alias + quote, "", True)
+        elif token.key == "$action":
+            tokens[index] = word("null")
+    return parse_items(tokens, cursor.dialect)

@@ -1,0 +1,106 @@
+"""Statements that move rows between tables and files: COPY, UNLOAD, LOAD and EXPORT."""
+
+from __future__ import annotations
+
+from lineage_miner.effects.actions import Create, Effects, Fetch, Write
+from lineage_miner.effects.queries import Item, Join, Joined, Name, Query, Select, Table, everything_in, reference
+from lineage_miner.model import Gap, NotUnderstoodError, Reason
+from lineage_miner.sql.statements.cursor import Cursor
+from lineage_miner.sql.text.names import location
+from lineage_miner.sql.text.tokens import key_at, string_value, tokenize
+
+
+def _from_files(files: list[Name]) -> Select:
+    if not files:
+        raise NotUnderstoodError(Reason.DYNAMIC_SQL, "files that are not named by a literal")
+    first, *others = (Table(file, "") for file in files)
+    return Select(source=Joined(first, tuple(Join(other) for other in others)))
+
+
+def option_files(cursor: Cursor) -> list[Name]:
+    """The files that a `uri` or `uris` option names."""
+    tokens, files = cursor.tokens, []
+    for index in range(len(tokens)):
+        if tokens[index].key in ("uri", "uris") and key_at(tokens, index + 1) == "=":
+            cursor.index = index + 2
+            strings = cursor.brackets() if cursor.peek() == "[" else [cursor.take()]
+            if key_at(tokens, cursor.index) in (",", ")"):
+                files += [location(string_value(s, cursor.dialect)) for s in strings if s.kind == "string"]
+    return files
+
+
+def _rows(cursor: Cursor) -> Query:
+    """A query in brackets, or a table with perhaps some of its columns."""
+    if cursor.peek() == "(":
+        return cursor.query(cursor.brackets())
+    whole = everything_in(cursor.name())
+    columns = cursor.columns()
+    return Select(tuple(Item(name, reference(name)) for name in columns), whole.source) if columns else whole
+
+
+def copy(cursor: Cursor) -> Effects:
+    cursor.expect("copy into", "copy files into", "copy")
+    cursor.accept("binary")
+    start = cursor.index
+    if cursor.skip_past("from", "to") == "to":
+        destination = cursor.over(cursor.rest())
+        cursor.index = start
+        rows = _rows(cursor)
+        return (Fetch(rows),) if destination.accept("stdout", "program") else (Write(destination.name(), rows),)
+    cursor.index = start
+    target, columns = cursor.name(), cursor.columns()
+    cursor.skip_past("from")
+    if cursor.accept("stdin"):
+        return (Write(target, Select(), "none"),)
+    if cursor.accept("program"):
+        return Write(target, Select(), "none"), Gap(Reason.UNSUPPORTED, "COPY FROM PROGRAM")
+    if cursor.peek() == "(" and key_at(cursor.tokens, cursor.index + 1) == "select":
+        return (Write(target, _rows(cursor), columns=columns),)
+    sources = [cursor.name()]
+    while cursor.accept(","):
+        sources.append(cursor.name())
+    if sources[0].space in ("stage", "location"):
+        return (Write(target, _from_files(sources), "none"),)
+    return (Write(target, everything_in(sources[0])),)
+
+
+def unload(cursor: Cursor) -> Effects:
+    cursor.expect("unload")
+    tokens = cursor.brackets()
+    if tokens and tokens[0].kind == "string":
+        tokens = tokenize(string_value(tokens[0], cursor.dialect), cursor.dialect)
+    cursor.expect("to")
+    return (Write(cursor.name(), cursor.query(tokens)),)
+
+
+def load(cursor: Cursor) -> Effects:
+    if cursor.accept("bulk insert"):
+        target = cursor.name()
+        cursor.expect("from")
+        return (Write(target, _from_files([cursor.name()]), "none"),)
+    if not cursor.accept("load data", "load xml"):
+        return ()  # PostgreSQL loads a library
+    if cursor.skip_past("inpath", "infile"):
+        files = [cursor.name()]
+        overwrite = cursor.skip_past("overwrite into table", "into table") == "overwrite into table"
+        target = cursor.name()
+        return (Write(target, _from_files(files), "none", overwrite=overwrite and cursor.peek() != "partition"),)
+    overwrite = cursor.expect("overwrite", "into") == "overwrite"
+    is_temporary = cursor.accept("temp table", "temporary table")
+    target = cursor.name()
+    columns = cursor.columns()
+    write = Write(target, _from_files(option_files(cursor)), "none", overwrite=overwrite)
+    if is_temporary or (columns and overwrite):
+        table = Create(target, declared=columns, temporary="connection" if is_temporary else "no", if_exists="replace")
+        return table, write
+    return (write,)
+
+
+def export(cursor: Cursor) -> Effects:
+    cursor.expect("export data")
+    files = option_files(cursor.over(cursor.until("as")))
+    cursor.expect("as")
+    query = cursor.query()
+    if not files:
+        return Fetch(query), Gap(Reason.DYNAMIC_SQL, "files that are not named by a literal")
+    return tuple(Write(file, query) for file in files)

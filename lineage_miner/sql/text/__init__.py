@@ -1,0 +1,1 @@
+"""Raw text to shapes: the work done for every statement."""
