@@ -5,7 +5,7 @@ class LineageError(Exception):
     """The root of every error raised on purpose. The command line prints it and exits with 2."""
 
 
-class ConfigError(LineageError):
+class ConfigError(LineageError, ValueError):
     """A setting or an option is wrong."""
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from lineage_miner.dialects import Dialect
@@ -46,7 +44,7 @@ class Connection:
         self._prepared: dict[str, Effects] = {}
         self._calling: list[Effects] = []
 
-    def run(self, statement: Statement) -> Iterator[Result]:
+    def run(self, statement: Statement) -> list[Result]:
         """Give the results that are final after this statement: its own, unless a transaction holds it back."""
         state, result = self._state, Result(statement)
         if statement.outcome is Outcome.DISCONNECTED:
@@ -58,11 +56,11 @@ class Connection:
             self._execute(result)
         if state.pending and state.pending[-1].result is result:
             self._held.append(result)
-            return
+            return []
         if self._held and not state.pending:
-            yield from self._held
-            self._held = []
-        yield result
+            released, self._held = self._held, []
+            return [*released, result]
+        return [result]
 
     def close(self) -> list[Result]:
         """The log has no more of this connection."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from lineage_miner.dialects import Dialect
@@ -23,6 +24,7 @@ class Namespace(NamedTuple):
     """Whether the schemas are only the dialect's default, which the server may well override."""
 
     @staticmethod
+    @lru_cache(maxsize=4096)
     def initial(catalog: str | None, schema: str | None, account: str | None, dialect: Dialect) -> Namespace:
         """From what a log or a setting states. The schema may be a search path with commas."""
         catalog = dialect.stored_name(catalog) if catalog else None

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import sqlglot
-
 from lineage_miner.dialects import Dialect
 from lineage_miner.effects.actions import Effects
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.statements.scripts import script_effects
 from lineage_miner.sql.text.tokens import tokenize
-
-ANALYSER_VERSION = f"1+sqlglot.{sqlglot.__version__}"
-"""Raise the first part whenever the same shape would give other effects: stored shapes are then analysed again."""
 
 
 def analyse(shape: str, dialect: Dialect) -> Effects:

@@ -12,6 +12,7 @@ import struct
 import subprocess
 import sys
 import threading
+from importlib.metadata import version
 from typing import IO
 
 from lineage_miner.dialects import DIALECTS, Dialect
@@ -19,11 +20,17 @@ from lineage_miner.effects.actions import encode
 from lineage_miner.errors import SetupError
 from lineage_miner.model import Gap, Reason
 
+ANALYSER = 1
+"""Raise this whenever the same shape would give other effects: stored shapes are then analysed again."""
 SECONDS_PER_STATEMENT = 10.0
 SECONDS_PER_MEGABYTE = 30.0
 _RECURSION_LIMIT = 12_000
 _STACK_BYTES = 256 * 1024 * 1024
 _LENGTH = struct.Struct("<Q")
+
+
+def analyser_version() -> str:
+    return f"{ANALYSER}+sqlglot.{version('sqlglot')}"
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:

@@ -5,8 +5,17 @@ from __future__ import annotations
 from lineage_miner.dialects import Dialect
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.text.literals import Bracket, Role, is_structural_number, string_role, without_credentials
-from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, closing, key_at, render, string_token, string_value
-from lineage_miner.sql.text.tokens import tokenize
+from lineage_miner.sql.text.tokens import (
+    CLOSING,
+    OPENING,
+    Token,
+    closing,
+    key_at,
+    render,
+    string_token,
+    string_value,
+    tokenize,
+)
 
 MAX_TEXT_LENGTH = 16 * 1024 * 1024
 MAX_DEPTH = 256
@@ -167,9 +176,9 @@ def _collapse_lists(tokens: list[Token]) -> list[Token]:
             continue
         if (token.key, before) in (("(", "in"), ("[", "array")):
             end = closing(tokens, index)
-            if end > index + 2 and _is_constant(tokens[index + 1 : end]):
-                kept += [token, Token("number", "?", "", False)]
-                index = end
+            if index + 1 < end < len(tokens) and _is_constant(tokens[index + 1 : end]):
+                kept += [token, Token("number", "?", "", False), tokens[end]._replace(spaced=False)]
+                index = end + 1
                 continue
         kept.append(token)
         index += 1

@@ -1,0 +1,3 @@
+from lineage_miner.cli.main import main
+
+main()

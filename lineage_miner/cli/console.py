@@ -1,0 +1,90 @@
+"""Data goes to standard output; progress, notes and errors go to standard error."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console, RenderableType
+
+from lineage_miner.errors import LineageError
+from lineage_miner.reports.rows import as_csv, as_json, as_table, printable
+
+EXIT_USAGE, EXIT_CRASH, EXIT_INTERRUPTED = 2, 4, 130
+DEBUG_VARIABLE = "LINEAGE_MINER_DEBUG"
+_PIPED_WIDTH = 100_000  # so that no name is folded where a program may read it
+
+
+class Format(str, Enum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the answer.")]
+
+
+def show(renderable: RenderableType) -> None:
+    console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    with console.capture() as captured:
+        console.print(renderable)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def show_rows(rows: list[dict[str, Any]], format_: Format, columns: Sequence[str]) -> None:
+    """A table has only `columns`; JSON and CSV have them all."""
+    if format_ is Format.JSON:
+        print(as_json(rows))
+    elif format_ is Format.CSV:
+        print(as_csv(rows, columns), end="")
+    elif rows:
+        show(as_table(rows, columns))
+
+
+def note(text: str) -> None:
+    sys.stdout.flush()
+    print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A spinner with a clock on a terminal; elsewhere a line for each stage."""
+    if not sys.stderr.isatty():
+        start = time.monotonic()
+        yield lambda stage: note(f"[{time.monotonic() - start:4.0f} s] {stage}")
+        return
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+
+    # Its own handle on the terminal, since standard error is turned away while Spark starts.
+    with os.fdopen(os.dup(sys.stderr.fileno()), "w") as terminal:
+        columns = (SpinnerColumn(), TimeElapsedColumn(), "{task.description}")
+        with Progress(*columns, console=Console(file=terminal), transient=True) as display:
+            task = display.add_task("")
+            yield lambda stage: display.update(task, description=stage)
+
+
+def guarded(run: Callable[[], object]) -> None:
+    """Turn errors into one message and an exit code. On success, return: some clusters take any exit for a failure."""
+    try:
+        run()
+    except KeyboardInterrupt:
+        note("Interrupted. The last published version is as it was.")
+        sys.exit(EXIT_INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if os.environ.get(DEBUG_VARIABLE):
+            traceback.print_exc()
+        if isinstance(error, LineageError):
+            note(f"error: {error}")
+            sys.exit(EXIT_USAGE)
+        cause = next(iter(str(error).strip().splitlines()), "")[:300]
+        note(f"error: unexpected {type(error).__name__}: {cause} (Set {DEBUG_VARIABLE}=1 for the stack trace.)")
+        sys.exit(EXIT_CRASH)

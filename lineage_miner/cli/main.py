@@ -1,0 +1,28 @@
+"""The `lineage-miner` command."""
+
+import typer
+
+from lineage_miner.cli import explain, mining, questions
+from lineage_miner.cli.console import guarded
+
+app = typer.Typer(
+    help="Column-level lineage and readers, mined from query logs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (mining.mine, explain.explain):
+    app.command(rich_help_panel="Mine")(command)
+for question in (
+    questions.upstream,
+    questions.downstream,
+    questions.consumers,
+    questions.edges,
+    questions.coverage,
+    questions.gaps,
+):
+    app.command(rich_help_panel="Ask")(question)
+
+
+def main() -> None:
+    guarded(lambda: app(prog_name="lineage-miner"))

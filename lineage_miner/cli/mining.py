@@ -1,0 +1,79 @@
+"""The commands that run Spark."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lineage_miner.cli.console import Format, FormatOption, note, progress, show_rows
+from lineage_miner.errors import ConfigError
+from lineage_miner.reports.rows import as_json
+
+_PANEL = "Options for each PATH"
+
+
+def _option(metavar: str, help_: str) -> Any:
+    return typer.Option(metavar=metavar, help=help_, rich_help_panel=_PANEL, show_default=False)
+
+
+def mine(
+    paths: Annotated[list[str] | None, typer.Argument(metavar="PATH...", help="Log files, folders or globs.")] = None,
+    store: Annotated[
+        str | None, typer.Option(metavar="DIR", envvar="LINEAGE_MINER_STORE", help="The store to write.")
+    ] = None,
+    conf: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in YAML; see conf/lineage.yaml.")] = None,
+    catalog: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="An export of information_schema.columns.")
+    ] = None,
+    format_: FormatOption = Format.TABLE,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show Spark's own output.")] = False,
+    log_format: Annotated[str, _option("NAME", "postgres, snowflake or generic. By default, detected.")] = "auto",
+    dialect: Annotated[str | None, _option("NAME", "The SQL dialect of a generic log.")] = None,
+    database: Annotated[str | None, _option("NAME", "The current database, where the log names none.")] = None,
+    schema: Annotated[str | None, _option("NAMES", "The current schema or search path, likewise.")] = None,
+    column: Annotated[list[str] | None, _option("FIELD=NAME", "The column that holds a field, as in text=sql.")] = None,
+    timezone: Annotated[str | None, _option("ZONE", "The zone of times that name none. By default, UTC.")] = None,
+    time_format: Annotated[str | None, _option("PATTERN", "A strptime pattern for times.")] = None,
+    log_line_prefix: Annotated[str | None, _option("PREFIX", "PostgreSQL's setting, if it cannot be guessed.")] = None,
+) -> None:
+    """Mine query logs on local Spark and publish a new version of the store."""
+    from lineage_miner.config import Config, Input, Source, load_config
+    from lineage_miner.mining.runs import mine_locally
+    from lineage_miner.reports.summary import summary_text
+
+    if wrong := [pair for pair in column or () if "=" not in pair]:
+        raise ConfigError(f"--column {wrong[0]}: write it as FIELD=NAME, such as text=sql.")
+    options: dict[str, Any] = {
+        "format": log_format.lower(),
+        "dialect": dialect,
+        "database": database,
+        "schema": schema,
+        "columns": dict(pair.split("=", 1) for pair in column or ()),
+        "timezone": timezone,
+        "time_format": time_format,
+        "log_line_prefix": log_line_prefix,
+    }
+    if not paths and conf and any(value and value != "auto" for value in options.values()):
+        raise ConfigError(f"Options such as --dialect apply to a PATH. For the sources in {conf}, set them there.")
+    config = load_config(conf) if conf else Config()
+    config = dataclasses.replace(
+        config,
+        store=store or config.store,
+        sources=config.sources + tuple(Source(path, **options) for path in paths or ()),
+        catalogs=config.catalogs + tuple(Input(path, dialect=dialect, database=database) for path in catalog or ()),
+    )
+    with progress() as report:
+        summary = mine_locally(config, report, verbose=verbose)
+    if format_ is Format.JSON:
+        print(as_json(dataclasses.asdict(summary)))
+    elif format_ is Format.CSV:
+        counts = {"used": {"": summary.used}, "set_aside": summary.set_aside, "gap": summary.gaps}
+        rows = [{"status": s, "reason": r, "records": n} for s, by in counts.items() for r, n in by.items()]
+        show_rows(rows, format_, ())
+    else:
+        print(summary_text(summary, config.store or ""))
+    if summary.gaps:
+        note(f"For what was not understood, and the remedies: lineage-miner coverage --store {config.store}")

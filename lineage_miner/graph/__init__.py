@@ -1,0 +1,1 @@
+"""Questions about one version of the store. Starts no JVM."""

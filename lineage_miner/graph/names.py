@@ -1,0 +1,75 @@
+"""What the name in a question means. A name that matches nothing is an error, never an empty answer."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from lineage_miner.errors import UnknownNameError
+
+_MAX_LISTED = 8
+
+
+class Node(NamedTuple):
+    asset: str
+    column: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.asset}.{self.column}" if self.column else self.asset
+
+
+def _tails(written: str, candidates: Iterable[str]) -> list[str]:
+    """The names that end with the written one, in the best way that any do: whole, same case, any case."""
+    bare = written.replace('"', "").replace("`", "")
+    folded = bare.lower()
+    loose = [
+        name
+        for name in candidates
+        if f".{name.lstrip('@')}".replace('"', "").lower().endswith(f".{folded.lstrip('@')}")
+    ]
+    whole = [name for name in loose if name.replace('"', "").lower() == folded]
+    return [name for name in whole or loose if name.endswith(bare)] or whole or loose
+
+
+def find(name: str, assets: list[str], columns_of: Callable[[list[str] | None], list[Node]]) -> Node:
+    """An asset or `asset.column`, by any unambiguous tail. `columns_of(None)` gives the columns of all assets."""
+    name = name.strip()
+    found = [Node(asset) for asset in _tails(name, assets)]
+    table, _, column = name.rpartition(".")
+    owners = _tails(table, assets) if table else None
+    if not found:
+        columns = columns_of(owners)
+        spellings = _tails(column, {node.column or "" for node in columns})
+        found = [node for node in columns if node.column in spellings]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise UnknownNameError(f"{name!r} could mean {_listed(map(str, found))}. Give more of the name.")
+    if owners and len(owners) == 1:
+        known = [node.column or "" for node in columns_of(owners)]
+        hint = (
+            f"Did you mean {_listed(close)}?"
+            if (close := _closest(column, known))
+            else f"Known: {_listed(known) or 'none'}."
+        )
+        raise UnknownNameError(f"No column {column!r} of {owners[0]} is known. {hint}")
+    close = _closest(name, assets) or (_closest(table, assets) if table else [])
+    hint = f"Did you mean {_listed(close)}?" if close else f"Among those known: {_listed(assets) or 'none'}."
+    raise UnknownNameError(f"No asset or column is called {name!r}. {hint}")
+
+
+def _closest(written: str, names: list[str]) -> list[str]:
+    by_tail: dict[str, list[str]] = {}
+    width = written.count(".") + 1
+    for name in names:
+        by_tail.setdefault(".".join(name.lower().split(".")[-width:]), []).append(name)
+    close = difflib.get_close_matches(written.lower(), by_tail, 3, cutoff=0.7)
+    close = close or [tail for tail in by_tail if written.lower() in tail][:3]
+    return [name for tail in close for name in by_tail[tail]]
+
+
+def _listed(names: Iterable[str]) -> str:
+    listed = list(dict.fromkeys(names))
+    more = f" and {len(listed) - _MAX_LISTED} more" if len(listed) > _MAX_LISTED else ""
+    return ", ".join(listed[:_MAX_LISTED]) + more

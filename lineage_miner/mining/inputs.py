@@ -1,0 +1,124 @@
+"""Opening files, tables and JDBC queries through Spark's own readers, wherever they are."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import TimestampType
+
+from lineage_miner.config import Input
+from lineage_miner.errors import InputError
+from lineage_miner.mining.python import Rows, map_rows
+from lineage_miner.sources.files import PARQUET_MAGIC, Files, about
+from lineage_miner.sources.layouts import HEAD_BYTES, Layout
+from lineage_miner.sources.lines import lines_of
+
+_LINES_PER_CHUNK = 2048
+
+
+def _literal(path: str) -> str:
+    """Spark takes every path for a glob."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
+
+
+def _raw_lines(reader_result: DataFrame) -> DataFrame:
+    return reader_result.select(
+        F.col("_metadata.file_path").alias("file"),
+        F.col("_metadata.file_block_start").alias("block"),
+        F.col("_metadata.file_size").alias("size"),
+        F.col("value").cast("binary").alias("bytes"),  # as binary, any encoding passes through unharmed
+    )
+
+
+def file_lines(spark: SparkSession, layout: Layout, paths: list[str]) -> DataFrame:
+    """Lines of bytes. Unless its lines can be read apart, each file is whole and in order within one partition."""
+    lines = _raw_lines(spark.read.text([_literal(path) for path in paths], lineSep="\n"))
+    if layout.splittable:
+        return lines
+    numbered = lines.withColumn("number", F.monotonically_increasing_id())
+    whole = numbered.repartition(min(4 * len(paths), 2000) if len(paths) > 1 else 1, "file")
+    return whole.sortWithinPartitions("file", "block", "number").withColumn("block", F.lit(0)).drop("number")
+
+
+def texts(rows: Rows) -> Iterator[tuple[str, int, Iterator[str]]]:
+    """Each file or block in a partition of `file_lines`: its name, a number for its first line, and its lines."""
+    for (file, block, size), members in groupby(rows, itemgetter(0, 1, 2)):
+        yield unquote(file).removeprefix("file:"), block + 1, lines_of(_chunks(map(itemgetter(3), members), size))
+
+
+def _chunks(lines: Iterator[bytes], size: int) -> Iterator[bytes]:
+    """The bytes again as they were, down to whether the file ends with a line feed."""
+    total = -1
+    while chunk := list(islice(lines, _LINES_PER_CHUNK)):
+        joined = b"\n".join(chunk) + b"\n"
+        total += len(joined)
+        yield joined[:-1] if total == size else joined
+
+
+class _Head(NamedTuple):
+    file: str
+    head: bytes
+
+
+def _heads(rows: Rows) -> Iterator[_Head]:
+    for (file, size), members in groupby(rows, itemgetter(0, 2)):
+        head = b""
+        for chunk in _chunks(map(itemgetter(3), members), size):
+            if len(head := head + chunk) >= HEAD_BYTES:
+                break
+        yield _Head(unquote(file), head[:HEAD_BYTES])
+
+
+def remote_files(spark: SparkSession, path: str, layout_of: Callable[[bytes], Layout | None]) -> Files:
+    """As `local_files`, for places that only Spark can reach."""
+    try:
+        if spark.read.format("binaryFile").load(f"{path.rstrip('/')}/_delta_log/*.json").select("path").first():
+            return {Layout("delta"): [path]}
+    except AnalysisException:
+        pass  # it has no Delta log
+    try:
+        lines = _raw_lines(spark.read.option("recursiveFileLookup", "true").text(path, lineSep="\n"))
+    except AnalysisException:
+        raise InputError(f"{path}: no such file or folder.") from None
+    files: Files = {}
+    for file, head in map_rows(lines.where(F.col("block") == 0), _heads, _Head).toLocalIterator():
+        with about(file):
+            if layout := Layout("parquet") if head.startswith(PARQUET_MAGIC) else layout_of(bytes(head)):
+                files.setdefault(layout, []).append(file)
+    if not files:
+        raise InputError(f"{path}: there is nothing to read here: no files, or only empty ones.")
+    return files
+
+
+def typed_rows(spark: SparkSession, place: Input, layout: Layout, paths: list[str]) -> tuple[DataFrame, Column, Column]:
+    """A table with columns of its own types; and for each row, its file and its order there."""
+    if layout.container == "parquet":
+        frame = spark.read.option("mergeSchema", str(not layout.header)).parquet(*map(_literal, paths))
+        return frame, F.regexp_replace("_metadata.file_path", "^file:", ""), F.col("_metadata.row_index") + 1
+    if layout.container == "delta":
+        frame = spark.read.format("delta").load(paths[0])
+    elif jdbc := place.jdbc:
+        secret = {"password": os.environ[jdbc.password_env]} if jdbc.password_env else {}
+        options = {"url": jdbc.url, "query": jdbc.query, "fetchsize": "10000", **secret, **jdbc.options}
+        frame = spark.read.format("jdbc").options(**options, **({"user": jdbc.user} if jdbc.user else {})).load()
+    else:
+        frame = spark.read.table(place.label)
+    return frame, F.lit(paths[0] if paths else place.label), F.monotonically_increasing_id() + 1
+
+
+def as_text(frame: DataFrame, names: list[str]) -> Iterator[Column]:
+    """Columns as strings. Instants become numbers, which no session's time zone can shift."""
+    for name in names:
+        column = F.col("`" + name.replace("`", "``") + "`")
+        yield (F.unix_micros(column) if isinstance(frame.schema[name].dataType, TimestampType) else column).cast(
+            "string"
+        )

@@ -1,0 +1,161 @@
+"""A Spark session on this machine: quick to start, and quiet."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from importlib.metadata import version
+from pathlib import Path
+from xml.sax.saxutils import quoteattr
+
+import pyspark
+from pyspark.sql import SparkSession
+
+from lineage_miner.config import LocalSpark
+from lineage_miner.errors import SetupError
+
+MIN_JAVA = 17
+JARS_VARIABLE = "LINEAGE_MINER_JARS"
+MIRROR_VARIABLE = "LINEAGE_MINER_MAVEN"
+_INSTALL_JAVA = f"Install Java {MIN_JAVA} or later (Debian: apt install default-jre-headless), or set JAVA_HOME to it."
+_IVY_SETTINGS = """<ivysettings><settings defaultResolver="maven"/>
+<resolvers><ibiblio name="maven" m2compatible="true" {root}/></resolvers></ivysettings>"""
+
+
+def find_java() -> str:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
+    if java is None:
+        where = f"in JAVA_HOME ({home})" if home else "on the PATH"
+        raise SetupError(f"Mining runs on Spark, which needs Java, and there is none {where}. {_INSTALL_JAVA}")
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
+    found = re.search(r'version "(?:1\.)?(\d+)', answer)
+    if found is None or int(found[1]) < MIN_JAVA:
+        raise SetupError(f"{java} {f'is Java {found[1]}' if found else 'does not run'}. {_INSTALL_JAVA}")
+    return java
+
+
+def _jars_in(places: list[str]) -> list[Path]:
+    paths = [Path(place).expanduser().absolute() for place in places]
+    if missing := [path for path in paths if not path.exists()]:
+        raise SetupError(f"{missing[0]}: no such jar or folder. Check `spark.jars` and {JARS_VARIABLE}.")
+    return [jar for path in paths for jar in (sorted(path.glob("*.jar")) if path.is_dir() else [path])]
+
+
+def jars(settings: LocalSpark, progress: Callable[[str], None]) -> list[Path]:
+    """The user's jars, with Delta's unless they are among them."""
+    java = find_java()
+    own = _jars_in([*settings.jars, *filter(None, os.environ.get(JARS_VARIABLE, "").split(os.pathsep))])
+    if any("delta-spark" in jar.name for jar in own):
+        return own
+    artifact = f"delta-spark_{'.'.join(version('pyspark').split('.')[:2])}_2.13"
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "lineage-miner")
+    folder = cache / f"{artifact}-{version('delta-spark')}"
+    if not any(folder.glob("*.jar")):
+        progress("Fetching Delta's jars (once)")
+        _fetch(java, artifact, folder)
+    return own + sorted(folder.glob("*.jar"))
+
+
+def _fetch(java: str, artifact: str, folder: Path) -> None:
+    """Spark's own Ivy, run once. Left to Spark, it would ask the repositories again at every start."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    mirror = os.environ.get(MIRROR_VARIABLE)
+    [ivy] = Path(pyspark.__file__).parent.glob("jars/ivy-*.jar")
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        settings = Path(scratch, "ivy.xml")
+        settings.write_text(_IVY_SETTINGS.format(root=f"root={quoteattr(mirror)}" if mirror else ""))
+        command = [
+            java,
+            "-jar",
+            str(ivy),
+            "-settings",
+            str(settings),
+            "-cache",
+            f"{scratch}/cache",
+            "-confs",
+            "default",
+        ]
+        command += ["-dependency", "io.delta", artifact, version("delta-spark"), "-types", "jar"]
+        command += ["-retrieve", f"{scratch}/all/[organisation]_[artifact]-[revision].[ext]"]
+        if subprocess.run(command, capture_output=True, check=False).returncode:
+            raise SetupError(
+                f"Delta's jars (io.delta:{artifact}:{version('delta-spark')} and what it needs) could not be fetched "
+                f"from {mirror or 'Maven Central'}. Name a mirror in {MIRROR_VARIABLE}, or put the jars in a folder "
+                f"and name it in {JARS_VARIABLE} or under `spark.jars`."
+            )
+        folder.mkdir(exist_ok=True)
+        # The others are copies of what Spark has. The main jar goes last, since its presence means all are there.
+        wanted = [*Path(scratch).glob("all/io.delta_*"), *Path(scratch).glob("all/io.unitycatalog_*")]
+        for jar in sorted(wanted, key=lambda jar: "delta-spark" in jar.name):
+            jar.replace(folder / jar.name)
+
+
+def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path) -> dict[str, str]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return {
+        "spark.master": f"local[{cores}]",
+        "spark.app.name": "lineage-miner",
+        "spark.driver.memory": settings.driver_memory,
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.sql.warehouse.dir": str(scratch / "warehouse"),
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": str(cores),
+        "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes nanoseconds
+        "spark.databricks.delta.snapshotPartitions": "1",
+        **{key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.settings.items()},
+    }
+
+
+@contextmanager
+def _output_to(log: Path) -> Iterator[None]:
+    """A JVM started meanwhile keeps writing there, and so do its workers."""
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    with log.open("ab") as file:
+        for stream in saved:
+            os.dup2(file.fileno(), stream)
+    try:
+        yield
+    finally:
+        for stream, original in saved.items():
+            os.dup2(original, stream)
+            os.close(original)
+
+
+@contextmanager
+def local_session(
+    settings: LocalSpark, progress: Callable[[str], None] = lambda stage: None, *, verbose: bool = False
+) -> Iterator[SparkSession]:
+    class_path = jars(settings, progress)
+    progress("Starting Spark")
+    os.environ["PYSPARK_PYTHON"] = sys.executable  # the workers need this environment, activated or not
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    with tempfile.TemporaryDirectory(prefix="lineage-miner-") as scratch:
+        builder = SparkSession.builder.config(map=dict(session_settings(settings, class_path, Path(scratch))))
+        log = Path(scratch, "spark.log")
+        try:
+            with nullcontext() if verbose else _output_to(log):
+                spark = builder.getOrCreate()
+        except Exception as error:
+            said = log.read_text(errors="replace").strip().splitlines()[:3] if log.exists() else []
+            raise SetupError(f"Spark did not start: {' '.join(said) or error}") from error
+        for name in () if verbose else ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "py4j"):
+            logging.getLogger(name).disabled = True
+        try:
+            yield spark
+        finally:
+            spark.stop()

@@ -1,0 +1,116 @@
+"""Crossing from Spark into Python and back: plain tuples in, typed rows out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, groupby, islice
+from operator import itemgetter
+from typing import Any, get_type_hints
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from lineage_miner.replay.depth import deep_recursion
+from lineage_miner.store.schemas import arrow_schema, spark_schema
+
+Rows = Iterator[tuple[Any, ...]]
+Lookups = dict[str, list[tuple[int | None, str]]]
+"""By kind: an id, where the kind has them, and JSON."""
+
+_BATCH_ROWS = 4096
+_ROWS_PER_BUCKET = 2_000_000
+
+
+def _tuples(batches: Iterable[Any]) -> Rows:
+    return chain.from_iterable(zip(*(column.to_pylist() for column in batch.columns), strict=True) for batch in batches)
+
+
+def _batches(rows: Iterable[tuple[Any, ...]], row: type) -> Iterator[Any]:
+    schema, rows = arrow_schema(row), iter(rows)
+    while chunk := list(islice(rows, _BATCH_ROWS)):
+        columns = [pa.array(values, field.type) for values, field in zip(zip(*chunk, strict=True), schema, strict=True)]
+        yield pa.record_batch(columns, schema=schema)
+
+
+def map_rows(frame: DataFrame, function: Callable[[Rows], Iterable[tuple[Any, ...]]], row: type) -> DataFrame:
+    """Run a function over each partition. It gives rows of the named tuple `row`."""
+
+    def run(batches: Iterable[Any]) -> Iterator[Any]:
+        with deep_recursion():
+            yield from _batches(function(_tuples(batches)), row)
+
+    return frame.toDF(*(f"c{n}" for n in range(len(frame.columns)))).mapInArrow(run, spark_schema(row))
+
+
+def one_of(union: type) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """For a pass that gives rows of several types: puts each in the one field of `union` that has its type."""
+    fields = list(get_type_hints(union).values())
+    padding = {kind: ((None,) * n, (None,) * (len(fields) - n - 1)) for n, kind in enumerate(fields)}
+
+    def wrap(row: tuple[Any, ...]) -> tuple[Any, ...]:
+        before, after = padding[type(row)]
+        return (*before, row, *after)
+
+    return wrap
+
+
+def part(frame: DataFrame, field: str) -> DataFrame:
+    """The rows of one type from such a pass."""
+    return frame.where(F.col(field).isNotNull()).select(f"{field}.*")
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """Labels for the units of work of one pass."""
+
+    labels: tuple[int, ...] = (0,)
+
+    @staticmethod
+    def for_rows(spark: SparkSession, rows: int) -> Buckets:
+        setting = spark.conf.get("spark.sql.shuffle.partitions", "") or ""
+        parallelism = min(int(setting) if setting.isdigit() else 200, 1 + rows // 10_000)
+        count = max(parallelism, -(-rows // _ROWS_PER_BUCKET))
+        if count == 1:
+            return Buckets()
+        # Labels 0..n would often hash to the same partition. These each hash to their own.
+        labels = (
+            spark.range(0, 50 * count, 1, 1).groupBy(F.pmod(F.hash("id"), F.lit(count))).agg(F.min("id").alias("id"))
+        )
+        return Buckets(tuple(sorted(row.id for row in labels.collect())))
+
+    def of(self, *keys: Column | str) -> Column:
+        labels = F.array(*(F.lit(label).cast("bigint") for label in self.labels))
+        return F.element_at(labels, (F.pmod(F.xxhash64(*keys), F.lit(len(self.labels))) + 1).cast("int"))
+
+
+def walk(
+    rows: DataFrame,
+    order: list[str],
+    lookups: DataFrame,
+    buckets: Buckets,
+    function: Callable[[Lookups, Rows], Iterable[tuple[Any, ...]]],
+    row: type,
+) -> DataFrame:
+    """Give each bucket its lookups, and then its rows as a sorted stream.
+
+    Both frames have a `bucket`; lookups also have `kind`, `id` and `json`. This takes the place of a broadcast, which
+    would pass through the driver, and of a join, which would copy a shape's effects to each of its statements.
+    """
+    columns = [name for name in rows.columns if name != "bucket"]
+    both = rows.unionByName(lookups.select("bucket", "kind", "id", "json"), allowMissingColumns=True)
+    sorted_rows = both.repartition(len(buckets.labels), "bucket").sortWithinPartitions(
+        "bucket", F.col("kind").asc_nulls_last(), *order
+    )
+
+    def by_bucket(stream: Rows) -> Iterator[tuple[Any, ...]]:
+        for _, members in groupby(stream, itemgetter(0)):
+            found: Lookups = {}
+            for member in members:
+                if member[1] is None:
+                    yield from function(found, (values[4:] for values in chain([member], members)))
+                    break
+                found.setdefault(member[1], []).append(member[2:4])
+
+    return map_rows(sorted_rows.select("bucket", "kind", "id", "json", *columns), by_bucket, row)

@@ -1,0 +1,147 @@
+"""Logs to slim rows, one for each statement. Raw text goes no further than this."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from hashlib import blake2b
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from pyspark.sql import DataFrame, SparkSession
+
+from lineage_miner.config import Source
+from lineage_miner.dialects import DIALECTS
+from lineage_miner.errors import InputError
+from lineage_miner.mining.inputs import as_text, file_lines, texts, typed_rows
+from lineage_miner.mining.python import Rows, map_rows
+from lineage_miner.model import Gap, Outcome
+from lineage_miner.sources.exports import export_format, export_records, field_places
+from lineage_miner.sources.files import about
+from lineage_miner.sources.layouts import Layout, check_sample
+from lineage_miner.sources.records import Record, SetAside
+from lineage_miner.sources.tables import Row
+from lineage_miner.sources.times import day_comes_first
+from lineage_miner.sql.text.shaper import Shaper
+from lineage_miner.store.rows import Time
+
+_DBT_NODE = re.compile(r'/\*\s*\{"app":\s*"dbt"[^*]*?"node_id":\s*"([\w.-]{1,200})"')
+_BATCH_RECORDS = 2048
+_MAX_SHAPES_REMEMBERED = 2_000_000
+_SAMPLE_ROWS = 50
+FATAL = "fatal"
+
+
+class Incoming(NamedTuple):
+    """A statement. With a `rule`, a count of records that were set aside; with the rule FATAL, why reading stopped."""
+
+    file: str
+    rule: str | None = None
+    records: int = 1
+    key: str | None = None
+    key_is_unique: bool | None = None
+    at: Time | None = None
+    order: int | None = None
+    dialect: str | None = None
+    shape_id: int | None = None
+    shape: str | None = None
+    """Only with its first statement in each partition."""
+    outcome: str | None = None
+    gap_reason: str | None = None
+    gap_detail: str | None = None
+    connection: str | None = None
+    account: str | None = None
+    role: str | None = None
+    client: str | None = None
+    workload: str | None = None
+    catalog: str | None = None
+    schema: str | None = None
+
+
+def read_logs(spark: SparkSession, source: Source, layout: Layout, paths: list[str]) -> DataFrame:
+    if layout.is_text:
+
+        def read_text(rows: Rows) -> Iterator[tuple[Any, ...]]:
+            slimmer = _Slimmer()
+            for file, first_line, lines in texts(rows):
+                yield from slimmer.rows(file, layout.records(lines, source, first_line))
+
+        return map_rows(file_lines(spark, layout, paths), read_text, Incoming)
+
+    frame, file, order = typed_rows(spark, source, layout, paths)
+    with about(paths[0] if paths else source.label):
+        export = export_format(frame.columns, source)
+        places = [place for place in field_places(frame.columns, export, source) if place is not None]
+        header = tuple(dict.fromkeys(frame.columns[place] for place in places))
+        frame = frame.select(file, order, *as_text(frame, list(header)))
+        first_rows = frame.head(_SAMPLE_ROWS)
+        layout = replace(layout, day_first=day_comes_first(str(row[3]) for row in first_rows))
+        sample = [Row(row[1], header, list(row[2:])) for row in first_rows]
+        check_sample(export_records(sample, export, source, layout.clock(source)))
+
+    def read_table(rows: Rows) -> Iterator[tuple[Any, ...]]:
+        slimmer, clock = _Slimmer(), layout.clock(source)
+        for name, members in groupby(rows, itemgetter(0)):
+            table = (Row(row[1], header, list(row[2:])) for row in members)
+            yield from slimmer.rows(name, export_records(table, export, source, clock))
+
+    return map_rows(frame, read_table, Incoming)
+
+
+@lru_cache(maxsize=65_536)
+def shape_id(dialect: str, shape: str) -> int:
+    return int.from_bytes(blake2b(f"{dialect} {shape}".encode(), digest_size=8).digest(), "big", signed=True)
+
+
+class _Slimmer:
+    def __init__(self) -> None:
+        self._shapers = {name: Shaper(dialect) for name, dialect in DIALECTS.items()}
+        self._sent: set[int] = set()
+
+    def rows(self, file: str, results: Iterable[Record | SetAside]) -> Iterator[tuple[Any, ...]]:
+        set_aside: Counter[str] = Counter()
+        results = iter(results)
+        try:
+            while batch := list(islice(results, _BATCH_RECORDS)):
+                set_aside.update(result.rule for result in batch if isinstance(result, SetAside))
+                records = [result for result in batch if isinstance(result, Record)]
+                for dialect in {record.dialect for record in records}:
+                    same = [record for record in records if record.dialect == dialect]
+                    shapes = self._shapers[dialect].shapes([_encodable(record.text) for record in same])
+                    yield from (self._row(file, record, shape) for record, shape in zip(same, shapes, strict=True))
+        except (InputError, EOFError, zlib.error) as error:
+            yield Incoming(file, FATAL, gap_detail=str(error))
+        yield from (Incoming(file, rule, count) for rule, count in set_aside.items())
+
+    def _row(self, file: str, record: Record, shape: str | Gap) -> tuple[Any, ...]:
+        text, outcome, gap = record.text, record.outcome, record.gap
+        ran = outcome in (Outcome.SUCCEEDED, Outcome.STARTED)
+        id_ = new_shape = None
+        if isinstance(shape, Gap):
+            outcome, gap = (Outcome.LOST, shape) if ran else (outcome, gap)
+        elif ran or outcome is Outcome.FAILED:
+            id_ = shape_id(record.dialect, shape)
+            if ran and id_ not in self._sent:
+                if len(self._sent) > _MAX_SHAPES_REMEMBERED:
+                    self._sent.clear()
+                self._sent.add(id_)
+                new_shape = shape
+            if shape[:5].lower() in ("creat", "alter"):  # even a hash of a short password would give it away
+                text = shape
+        key = record.id or blake2b(f"{record.identity} {text}".encode(errors="replace"), digest_size=12).hexdigest()
+        node = _DBT_NODE.search(record.text) if '"node_id"' in record.text else None
+        return (
+            file, None, 1, key, record.has_id, record.at, record.order, record.dialect, id_, new_shape, outcome.value,
+            gap and gap.reason.value, gap and gap.detail, record.connection, record.account, record.role, record.client,
+            node and node[1], record.catalog, record.schema,
+        )  # fmt: skip
+
+
+def _encodable(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

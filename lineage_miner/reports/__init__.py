@@ -1,0 +1,1 @@
+"""Answers as people and programs read them. Whatever came from a log stays plain text."""

@@ -1,0 +1,89 @@
+"""Exports of `information_schema.columns`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from lineage_miner.dialects import Dialect
+from lineage_miner.errors import InputError
+from lineage_miner.model import asset_name
+from lineage_miner.sources.layouts import HEAD_BYTES, Layout, sample_lines, table_layout
+from lineage_miner.sources.lines import lines_of
+from lineage_miner.sources.records import UnreadableError
+from lineage_miner.sources.tables import Row, plain
+
+_COLUMNS = {
+    "table_catalog": ("tablecatalog", "databasename", "database", "catalog"),
+    "table_schema": ("tableschema", "schemaname", "schema"),
+    "table_name": ("tablename", "table"),
+    "column_name": ("columnname", "column"),
+    "ordinal_position": ("ordinalposition", "position"),
+    "deleted": ("deleted",),
+}
+_REQUIRED = ("table_schema", "table_name", "column_name", "ordinal_position")
+_KNOWN = {name for names in _COLUMNS.values() for name in names}
+
+
+class ExportedColumn(NamedTuple):
+    catalog: str | None
+    schema: str
+    table: str
+    column: str
+    position: int
+
+
+def catalog_places(header: Sequence[str]) -> list[int | None]:
+    indexes = {plain(name): index for index, name in enumerate(header)}
+    places = {field: next((indexes[n] for n in names if n in indexes), None) for field, names in _COLUMNS.items()}
+    if missing := [field for field in _REQUIRED if places[field] is None]:
+        raise InputError(f"the column {missing[0]} is missing. Export it with a query from conf/exports/.")
+    return list(places.values())
+
+
+def catalog_layout(head: bytes) -> Layout | None:
+    lines = sample_lines(head)
+    if not any(line.strip() for line in lines):
+        return None
+    found = table_layout(head, lines, lambda names: len(_KNOWN.intersection(map(plain, names))))
+    if found is None:
+        raise InputError("this is no export of information_schema.columns, as CSV with a header, JSON or Parquet.")
+    catalog_places(found[1])
+    return found[0]
+
+
+def exported_columns(rows: Iterable[Row], dialect: Dialect, database: str | None) -> Iterator[ExportedColumn]:
+    """A bad row is refused, not skipped: a schema with a column missing would put values in the wrong places."""
+    places_in = cache(catalog_places)
+    for line, header, values in rows:
+        if isinstance(values, UnreadableError):
+            raise InputError(f"line {line} cannot be read: {values}.")
+        fields = [
+            "" if place is None or values[place] is None else str(values[place]).strip() for place in places_in(header)
+        ]
+        catalog, schema, table, column, position, deleted = fields
+        if deleted.lower() not in ("", "null", "false"):  # Snowflake keeps the rows of dropped objects
+            continue
+        if not (schema and table and column and position.removesuffix(".0").isdecimal()):
+            raise InputError(f"line {line} lacks a schema, a table, a column or a position.")
+        # Snowflake's names are in upper case unless they were quoted, or a client has lowered them all.
+        as_stored = not schema.islower() or dialect.table_case != "upper_unless_quoted"
+        catalog = "" if dialect.name in ("mysql", "clickhouse") and not database else catalog or database or ""
+        yield ExportedColumn(
+            dialect.stored_name(catalog) or None,
+            dialect.table_name(schema, as_stored),
+            dialect.table_name(table, as_stored),
+            dialect.column_name(column, as_stored),
+            int(position.removesuffix(".0")),
+        )
+
+
+def tables_in(content: bytes, dialect: Dialect, database: str | None) -> dict[str, list[str]]:
+    """A whole export, small enough to hold, as the columns of each table."""
+    layout = catalog_layout(content[:HEAD_BYTES])
+    columns = exported_columns(layout.rows(lines_of([content])), dialect, database) if layout else ()
+    tables: dict[str, list[str]] = {}
+    for column in sorted(set(columns), key=lambda column: column.position):
+        tables.setdefault(asset_name(column.catalog, column.schema, column.table), []).append(column.column)
+    return tables

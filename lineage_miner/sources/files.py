@@ -1,0 +1,88 @@
+"""Finding files on this machine and telling what they are, so that bad input is refused before Spark starts."""
+
+from __future__ import annotations
+
+import bz2
+import glob
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+from lineage_miner.errors import InputError
+from lineage_miner.sources.layouts import HEAD_BYTES, Layout
+
+PARQUET_MAGIC = b"PAR1"
+Files = dict[Layout, list[str]]
+
+
+@contextmanager
+def about(name: object) -> Iterator[None]:
+    """Say which file an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except (OSError, EOFError) as error:
+        raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def local_path(path: str) -> Path:
+    return Path(unquote(urlparse(path).path) if path.startswith("file:") else path).expanduser().absolute()
+
+
+def matches(path: str) -> list[Path]:
+    exact = local_path(path)
+    return [exact] if exact.exists() else sorted(map(Path, glob.glob(str(exact), recursive=True)))  # noqa: PTH207
+
+
+def _under(path: Path, store: Path | None) -> Iterator[Path]:
+    """Files and Delta tables. Spark passes over names that start with a dot or an underscore, and so does this."""
+    if not path.is_dir() or (path / "_delta_log").is_dir():
+        yield path
+    elif path.resolve() != store:
+        for child in sorted(path.iterdir()):
+            if not child.name.startswith((".", "_")):
+                yield from _under(child, store)
+
+
+def local_files(
+    path: str, store: str, layout_of: Callable[[bytes], Layout | None], check_columns: Callable[[list[str]], object]
+) -> Files:
+    found = matches(path)
+    if not found:
+        raise InputError(f"{path}: no such file or folder.")
+    if len(found) > 1:
+        found = [match for match in found if not match.name.startswith((".", "_"))]
+    files: Files = {}
+    for file in dict.fromkeys(file for match in found for file in _under(match, local_path(store).resolve())):
+        with about(file):
+            if layout := _layout(file, layout_of, check_columns):
+                files.setdefault(layout, []).append(os.path.normpath(file))
+    if not files:
+        raise InputError(f"{path}: there is nothing to read here: no files, or only empty ones.")
+    return files
+
+
+def _layout(
+    file: Path, layout_of: Callable[[bytes], Layout | None], check_columns: Callable[[list[str]], object]
+) -> Layout | None:
+    if file.is_dir():
+        return Layout("delta", header=(str(file),))
+    if file.name.startswith((".", "_")) or ":" in file.name:
+        raise InputError("Spark cannot read a file whose name has a colon, or starts with `.` or `_`. Rename it.")
+    with bz2.open(file) if file.suffix == ".bz2" else file.open("rb") as stream:
+        head = stream.read(HEAD_BYTES)
+    if file.suffix == ".gz" and head and not head.startswith(b"\x1f\x8b"):
+        raise InputError("it is named .gz but is not gzip. Take the ending off.")
+    if not head.startswith(PARQUET_MAGIC):
+        return layout_of(head)
+    import pyarrow.parquet as pq
+
+    try:
+        schema = pq.read_schema(file)
+    except ValueError:
+        raise InputError("this Parquet file is cut short or damaged.") from None
+    check_columns(schema.names)
+    return Layout("parquet", header=tuple(f"{column.name} {column.type}" for column in schema))

@@ -1,0 +1,1 @@
+"""PostgreSQL server logs: three file formats to entries, and entries to records."""

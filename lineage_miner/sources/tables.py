@@ -1,0 +1,131 @@
+"""Rows of CSV and JSON files, as people and programs really save them."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from lineage_miner.sources.records import UnreadableError
+
+MAX_FIELD_LENGTH = 256 * 1024 * 1024
+_MAX_TITLE_LINES = 30
+_NULL_MARK = re.compile(r"(?:^|(?<=[,;|\t]))\\N(?=[,;|\t\n]|$)")
+
+Quoting = Literal["doubled", "backslashed", "unquoted"]
+
+
+class Row(NamedTuple):
+    line: int
+    header: tuple[str, ...]
+    values: list[Any] | UnreadableError
+    """For an unreadable row, the header holds its content."""
+
+
+def plain(name: str) -> str:
+    """A column's name, whatever its letter case, quotes and spacing."""
+    return re.sub(r"[\W_]+", "", name).lower()
+
+
+@dataclass(frozen=True)
+class CsvStyle:
+    delimiter: str = ","
+    quoting: Quoting = "doubled"
+    title_lines: int = 0
+
+    def records(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str] | None]]:
+        """Each record with the line that it starts on; None for one whose quotes are broken."""
+        csv.field_size_limit(MAX_FIELD_LENGTH)
+        lines = islice(lines, self.title_lines, None)
+        reader = csv.reader(
+            (_NULL_MARK.sub("", line) for line in lines) if self.quoting != "doubled" else lines,
+            delimiter=self.delimiter,
+            doublequote=self.quoting == "doubled",
+            escapechar=None if self.quoting == "doubled" else "\\",
+            quoting=csv.QUOTE_NONE if self.quoting == "unquoted" else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=True,
+        )
+        while True:
+            line = self.title_lines + reader.line_num + 1
+            try:
+                yield line, next(reader)
+            except StopIteration:
+                return
+            except csv.Error:
+                yield line, None
+
+
+def csv_rows(lines: Iterable[str], style: CsvStyle) -> Iterator[Row]:
+    records = style.records(lines)
+    names = next(records, (0, None))[1] or []
+    header = tuple(name.strip() for name in names)
+    while header and not header[-1]:
+        header = header[:-1]
+    for line, values in records:
+        if values is None:
+            yield Row(line, (f"line {line}",), UnreadableError("its quotes do not pair up"))
+        elif values == names or not "".join(values).strip():  # files joined end to end repeat their header
+            continue
+        elif len(values) < len(header) or any(values[len(header) :]):
+            yield Row(line, tuple(values), UnreadableError(f"it has {len(values)} fields, not {len(header)}"))
+        else:
+            yield Row(line, header, [None if value == "\\N" else value for value in values])
+
+
+def csv_style(lines: list[str], header_score: Callable[[list[str]], int]) -> tuple[CsvStyle, tuple[str, ...]] | None:
+    """The style and header of a file, from its first lines. The score counts the names that a header should have."""
+    candidates = [
+        (header_score(names), -number, len(names), delimiter, names)
+        for number, line in enumerate(lines[:_MAX_TITLE_LINES])
+        for delimiter in ",;\t|"
+        if len(names := next(CsvStyle(delimiter).records([line]), (0, None))[1] or []) > 1
+    ]
+    if not candidates:
+        return None
+    _, number, _, delimiter, names = max(candidates)
+
+    def faults(style: CsvStyle) -> int:
+        # The sample may end inside its last record, which no style is to blame for.
+        broken = [isinstance(row.values, UnreadableError) for row in csv_rows(lines, style)]
+        return sum(broken[:-1]) if not all(broken) else len(lines)
+
+    quotings: tuple[Quoting, ...] = ("doubled", "backslashed", "unquoted")
+    styles = [CsvStyle(delimiter, quoting, -number) for quoting in quotings]
+    return min(styles, key=faults), tuple(name.strip() for name in names)
+
+
+def json_rows(lines: Iterable[str], first_line: int = 1) -> Iterator[Row]:
+    decode = msgspec.json.Decoder(dict[str, Any]).decode
+    for number, line in enumerate(lines, first_line):
+        if not line.strip():
+            continue
+        try:
+            row = decode(line.lstrip("\ufeff"))
+        except (msgspec.DecodeError, RecursionError):
+            yield Row(number, (line,), UnreadableError("it is not a JSON object"))
+        else:
+            yield Row(number, tuple(row), list(row.values()))
+
+
+def json_document_rows(lines: Iterable[str]) -> Iterator[Row]:
+    """An array of objects, or objects that each span several lines. The file is held in memory."""
+    text, decoder, index = "".join(lines), json.JSONDecoder(), 0
+    between = re.compile(r"[\s,\[\]]*")
+    number = 0
+    while (skipped := between.match(text, index)) and (index := skipped.end()) < len(text):
+        number += 1
+        try:
+            row, index = decoder.raw_decode(text, index)
+        except (ValueError, RecursionError):
+            row = None
+        if not isinstance(row, dict):
+            yield Row(number, (text[index : index + 1000],), UnreadableError("the JSON is broken from here on"))
+            return
+        yield Row(number, tuple(row), list(row.values()))

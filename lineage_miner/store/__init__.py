@@ -1,0 +1,1 @@
+"""The Delta tables: their rows, writing them with Spark, and reading them without it."""
