@@ -92,6 +92,9 @@ class Define(Node, frozen=True):
 
     name: Name
     body: tuple[Effect, ...]
+    parameters: tuple[str, ...] = ()
+    returns: Query | None = None
+    """For a function that is one query, that query."""
 
 
 class Invoke(Node, frozen=True):

@@ -84,6 +84,15 @@ class Generated(Node, frozen=True):
     gap: Gap | None = None
 
 
+class Called(Node, frozen=True):
+    """A table function of the user's, whose body the log may have shown."""
+
+    name: Name
+    arguments: tuple[Value, ...]
+    columns: tuple[str, ...]
+    otherwise: Generated
+
+
 class Aliased(Node, frozen=True):
     relation: Relation
     alias: str | None
@@ -151,7 +160,7 @@ class With(Node, frozen=True):
 
 
 Query = Select | Union | With
-Relation = Table | Generated | Aliased | Joined | Reshaped | Select | Union | With
+Relation = Table | Generated | Called | Aliased | Joined | Reshaped | Select | Union | With
 
 
 def reference(*parts: str, how: How = "copy") -> Value:

@@ -176,7 +176,7 @@ def _at_most(column: Any, moment: datetime) -> Any:
     return pc.less_equal(column, pa.scalar(moment, column.type))
 
 
-def _remedy(reason: str) -> str:
+def _remedy(reason: str | None) -> str:
     return REMEDIES[Reason(reason)]
 
 

@@ -200,8 +200,8 @@ class _Tally:
             seen[:] = seen[0] + 1, min(seen[1], (row.file, row.order))
         if result.reads:
             key = (day, row.workload or row.account or "(unknown)", row.account, row.client, result.reads)
-            if seen := self._readings.get(key):
-                seen[:] = seen[0] + 1, min(seen[1], at), max(seen[2], at)
+            if span := self._readings.get(key):
+                span[:] = span[0] + 1, min(span[1], at), max(span[2], at)
             else:
                 self._readings[key] = [1, at, at]
         for position, change in result.changes:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from lineage_miner.effects.actions import AssetType, Effects
+from lineage_miner.effects.actions import AssetType, Define
 from lineage_miner.model import STAR, Gap, Position, asset_name
 
 BEGINNING: Position = (-(2**63), 0, 0)
@@ -42,7 +42,7 @@ class Definition(msgspec.Struct, frozen=True, omit_defaults=True):
     generated: tuple[str, ...] = ()
     evidence: Literal["spelled", "exported", "given", "defined"] = "defined"
     """How it is known to exist. `given` is for `explain`, whose tables match in any letter case."""
-    body: Effects = ()
+    routine: Define | None = None
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -63,6 +63,7 @@ class Resolved(msgspec.Struct, frozen=True, cache_hash=True):
     generated: tuple[str, ...] = ()
     key: Key | None = None
     gap: Gap | None = None
+    routine: Define | None = None
 
 
 _STRENGTH = ("spelled", "exported", "given", "defined")

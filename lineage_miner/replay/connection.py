@@ -20,6 +20,7 @@ from lineage_miner.effects.actions import (
     Transaction,
     Write,
 )
+from lineage_miner.effects.queries import Name
 from lineage_miner.model import Gap, NotUnderstoodError, Outcome, Reason
 from lineage_miner.replay.namespace import Namespace
 from lineage_miner.replay.resolver import Resolver
@@ -27,6 +28,7 @@ from lineage_miner.replay.tables import Tables
 from lineage_miner.replay.transactions import Result, State, Statement
 
 MAX_EFFECTS_PER_STATEMENT = 100_000
+_NOT_A_LITERAL = Gap(Reason.DYNAMIC_SQL, "a statement that is put together as it runs")
 
 
 class Connection:
@@ -41,7 +43,7 @@ class Connection:
         self._state = State(self._resolver.timeline, self._dialect, Namespace())
         self._tables = Tables(self._resolver, self._state, self._dialect, self._name)
         self._stated: tuple[str | None, ...] | None = None
-        self._prepared: dict[str, Effects] = {}
+        self._prepared: dict[Name, Effects] = {}
         self._calling: list[Effects] = []
 
     def run(self, statement: Statement) -> list[Result]:
@@ -107,16 +109,24 @@ class Connection:
             self._enter(effect, result.statement)
         elif isinstance(effect, Invoke):
             self._invoke(effect, result)
-        elif isinstance(effect, Define) and effect.name.space == "temporary":
-            self._prepared[effect.name.parts[0]] = effect.body
+        elif isinstance(effect, Define) and effect.name.space != "routine":
+            self._prepared[effect.name] = tuple(step for part in effect.body for step in self._as_of_now(part))
         else:
             self._define(effect)
+
+    def _as_of_now(self, effect: Effect) -> Effects:
+        """A statement prepared from a variable keeps what the variable holds at that moment."""
+        if isinstance(effect, Invoke) and effect.name.space == "variable":
+            return self._prepared.get(effect.name, () if effect.optional else (_NOT_A_LITERAL,))
+        return (effect,)
 
     def _define(self, effect: Create | Empty | Drop | Rename | AlterColumn | Define) -> None:
         tables = self._tables
         if self._dialect.ddl_commits and self._commits(effect):
             self._state.commit()
         if isinstance(effect, Create):
+            if effect.target.space == "variable":  # it holds no statement any more
+                self._prepared.pop(effect.target, None)
             tables.create(effect)
         elif isinstance(effect, Empty):
             tables.empty(effect)
@@ -151,8 +161,10 @@ class Connection:
 
     def _invoke(self, invoke: Invoke, result: Result) -> None:
         state, home = self._state, None
-        if invoke.name.space == "temporary":
-            body = self._prepared.get(invoke.name.parts[0])
+        if invoke.name.space == "variable":
+            body: Effects | None = self._as_of_now(invoke)
+        elif invoke.name.space == "temporary":
+            body = self._prepared.get(invoke.name)
         else:
             home, body = self._tables.routine(invoke.name)
         if body is None:

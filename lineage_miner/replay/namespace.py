@@ -124,4 +124,4 @@ def _found(key: Key, existing: dict[Key, Definition], gap: Gap | None = None) ->
     definition = existing.get(key)
     if definition is None:
         return Resolved(key.asset, (STAR,), key=key, gap=gap)
-    return Resolved(key.asset, definition.columns, definition.generated, key, gap)
+    return Resolved(key.asset, definition.columns, definition.generated, key, gap, definition.routine)

@@ -49,8 +49,19 @@ class Resolver:
             self._mentions[id(effect)] = effect, tuple(set(mentioned))
         names = self._mentions[id(effect)][1]
         tables = tuple(map(meaning, names))
+        if any(table.routine for table in tables):
+            names = _with_names_in_functions(names, meaning)
+            tables = tuple(map(meaning, names))
         key = (id(effect), tables, tuple(variables.values()))
         bound = self._bindings.get(key)
         if bound is None:
             bound = self._bindings[key] = bind(effect, dict(zip(names, tables, strict=True)), variables, dialect)
         return bound
+
+
+def _with_names_in_functions(names: tuple[Name, ...], meaning: Callable[[Name], Resolved]) -> tuple[Name, ...]:
+    found = list(names)
+    for name in found:  # it grows meanwhile
+        if routine := meaning(name).routine:
+            found += [inner for inner in dict.fromkeys(names_in(routine.returns)) if inner not in found]
+    return tuple(found)

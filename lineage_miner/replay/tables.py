@@ -85,9 +85,8 @@ class Tables:
         return Namespace(key.catalog, (key.schema,)) if self._dialect.name in ("snowflake", "mysql") else None
 
     def routine(self, name: Name) -> tuple[Namespace | None, Effects | None]:
-        key = self.meaning(name).key
-        definition = self._definition(key)
-        return (self._home(key), definition.body) if key and definition else (None, None)
+        found = self.meaning(name)
+        return (self._home(found.key), found.routine.body) if found.key and found.routine else (None, None)
 
     # Rows
 
@@ -280,7 +279,7 @@ class Tables:
 
     def define(self, define: Define) -> None:
         key = self._state.namespace.key(define.name, self._dialect)
-        entry = self._entry(key, Definition(body=define.body), "replace")
+        entry = self._entry(key, Definition(routine=define), "replace")
         self._state.do(Work(self._result, self._position, entries=(entry,)))
 
 

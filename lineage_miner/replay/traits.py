@@ -61,7 +61,7 @@ def _role(effect: Effect) -> Role:
     if isinstance(effect, Define):
         return max(("state", *map(_role, effect.body)), key=ROLES.index) if _is_own(effect.name) else "schema"
     if isinstance(effect, Invoke):
-        return "state" if _is_own(effect.name) else "schema"
+        return "state" if _is_own(effect.name) and not isinstance(effect.into, Create) else "schema"
     if isinstance(effect, Create | Drop | Rename | AlterColumn):
         is_own = _is_own(effect.target) or (isinstance(effect, Create) and effect.temporary != "no")
         return "state" if is_own else "schema"

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from lineage_miner.effects.actions import names_in
 from lineage_miner.effects.queries import (
     Aliased,
+    Called,
     Clause,
     Cte,
     Generated,
@@ -33,7 +34,10 @@ from lineage_miner.replay.catalog import Resolved
 
 
 class Binder:
-    def __init__(self, tables: Mapping[Name, Resolved], findings: Findings) -> None:
+    def __init__(
+        self, tables: Mapping[Name, Resolved], findings: Findings, calling: frozenset[Name] = frozenset()
+    ) -> None:
+        self._calling = calling
         self.tables = tables
         self.findings = findings
         self.ctes: ChainMap[str, Rows] = ChainMap()
@@ -77,7 +81,8 @@ class Binder:
 
         def evaluate(item: Item) -> Column:
             if id(item) not in bound:
-                scope.defining.append(item.name or "")
+                defines = scope.outputs.get(item.name or "", item) is item or select.aliases != "before_columns"
+                scope.defining.append(item.name or "" if defines else "")
                 mode, scope.aliases = scope.aliases, select.aliases
                 bound[id(item)] = values.item(item)
                 scope.aliases = mode
@@ -86,9 +91,9 @@ class Binder:
             return column
 
         scope.evaluate, scope.aliases, scope.qualified = evaluate, select.aliases, lambda: _references(select)
-        named = [item for item in (*select.unselected, *select.items) if isinstance(item, Item) and item.name]
+        named = [item for item in (*select.items, *select.unselected) if isinstance(item, Item) and item.name]
         if select.aliases == "before_columns":  # ClickHouse lets an alias be used before it is given
-            scope.outputs = {item.name or "": item for item in named}
+            scope.outputs = {item.name or "": item for item in sorted(named, key=lambda item: bool(item.value.text))}
         columns: list[Column] = []
         for item in select.items:
             if isinstance(item, Star):
@@ -118,6 +123,8 @@ class Binder:
             return renamed(rows, relation.columns, self.findings).known_as(relation.alias, is_renamed=True)
         if isinstance(relation, Generated):
             return self._generated(relation, left or outer)
+        if isinstance(relation, Called):
+            return self._called(relation, left or outer)
         if isinstance(relation, Joined):
             return self._joined(relation, outer, left)
         if isinstance(relation, Reshaped):
@@ -170,6 +177,17 @@ class Binder:
             self.findings.gaps.add(generated.gap)
         rows.origins = values.scope.rows.origins
         return rows
+
+    def _called(self, call: Called, scope: Scope | None) -> Rows:
+        routine = self.tables[call.name].routine
+        if routine is None or routine.returns is None or call.name in self._calling:
+            return self._generated(call.otherwise, scope)
+        values = self._values(Rows(), scope)
+        arguments = [values.item(Item(*pair)) for pair in zip(routine.parameters, call.arguments, strict=False)]
+        body = Binder(self.tables, self.findings, self._calling | {call.name})
+        rows = body.query(routine.returns, Scope(Rows(arguments), None, self.findings))
+        rows.origins |= values.scope.rows.origins
+        return renamed(rows, call.columns, self.findings)
 
     def _joined(self, joined: Joined, outer: Scope | None, left: Scope | None) -> Rows:
         first = self.relation(joined.first, outer, left)

@@ -30,7 +30,7 @@ class Column(NamedTuple):
     def field(self, name: str) -> Column:
         """A struct's field, where the struct was built in the query; else the whole struct stands for it."""
         found = Columns(self.fields)
-        if named := found.named(name) or found.named_loosely(name):
+        if named := found.named(f"${name}" if name.isdigit() else name) or found.named_loosely(name):
             return named[0]
         if len(found.open) == 1:
             return found.open[0].called(name)

@@ -40,8 +40,8 @@ class Values:
         if isinstance(of, Value):
             return self.value(of).field(use.field or "")
         if isinstance(of, Star | Struct):
-            fields = self.items((of,) if isinstance(of, Star) else of.fields)
-            return Column(None, all_origins(fields), tuple(fields))
+            fields = tuple(self.items((of,) if isinstance(of, Star) else of.fields))
+            return Column(None, all_origins(fields), fields)
         rows = self._bind_query(of, self.scope)
         tables = {origin for origin in rows.origins if origin.source_column is None}
         self.scope.rows.origins |= tables

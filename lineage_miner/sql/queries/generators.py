@@ -12,7 +12,7 @@ from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.queries.context import Context, function_name
 from lineage_miner.sql.queries.values import combined, value_of
 
-_FLATTEN = ("seq", "key", "path", "index", "value", "this")
+_FLATTEN: tuple[str, ...] = ("seq", "key", "path", "index", "value", "this")
 _OUTPUTS: dict[str, tuple[str, ...]] = {
     "explode": ("col",),
     "explode_outer": ("col",),
@@ -34,7 +34,7 @@ _ONE_COLUMN = re.compile(
 )
 _BUILT_IN = re.compile(
     r"inline(_outer)?|json_tuple|parse_url_tuple|jsonb?_(to|populate)_record(set)?|generator|generaterandom|zeros|values"
-    r"|nodes|numbers_mt|pg_\w+|_pg_\w+|aclexplode|variant_explode_outer|exclude_columns|j_s_o_n_table|x_m_l_table"
+    r"|nodes|numbers_mt|pg_\w+|_pg_\w+|aclexplode|variant_explode_outer|j_s_o_n_table|x_m_l_table"
 )
 
 

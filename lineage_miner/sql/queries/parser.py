@@ -61,7 +61,7 @@ def _select(tokens: list[Token], dialect: Dialect) -> Select:
 
 
 def _parse(sql: str, dialect: Dialect) -> exp.Expr:
-    problems = []
+    problems: list[dict[str, str]] = []
     for parser in dialect.parsers:
         try:
             return sqlglot.parse_one(sql, read=parser)

@@ -7,12 +7,25 @@ from typing import Literal
 from msgspec.structs import replace
 from sqlglot import exp
 
-from lineage_miner.effects.queries import Aliased, Generated, Item, Join, Joined, Name, Relation, Table, Value
+from lineage_miner.effects.queries import (
+    Aliased,
+    Called,
+    Generated,
+    Item,
+    Join,
+    Joined,
+    Name,
+    Relation,
+    Select,
+    Star,
+    Table,
+    Value,
+)
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.queries.context import Context, function_name, spelling
 from lineage_miner.sql.queries.generators import element_of, generated
 from lineage_miner.sql.queries.pivots import reshaped
-from lineage_miner.sql.queries.values import combined
+from lineage_miner.sql.queries.values import combined, value_of
 from lineage_miner.sql.text.literals import LOCATION_FUNCTIONS
 from lineage_miner.sql.text.names import name_from_text, stage_or_location, table_name
 
@@ -24,7 +37,7 @@ def relation_of(node: exp.Expr, context: Context) -> Relation:
     alias, names = alias_of(None if isinstance(node, exp.Alias) else node.args.get("alias"), context)
     relation = _unaliased(node, alias, names, context)
     if alias or names or isinstance(node, exp.Lateral):
-        is_named = isinstance(relation, Generated) and relation.columns
+        is_named = isinstance(relation, Called) or (isinstance(relation, Generated) and relation.columns)
         relation = Aliased(relation, alias, () if is_named else names, lateral=isinstance(node, exp.Lateral))
     return joined(_pivoted(relation, node, context), node, context)
 
@@ -88,6 +101,7 @@ def _unaliased(node: exp.Expr, alias: str | None, names: tuple[str, ...], contex
         return generated(node, alias, names, context)
     if functions := node.args.get("rows_from"):
         parts = [Join(relation_of(function, context)) for function in functions]
+        parts += [Join(Generated((Item("ordinality", Value()),)))] if node.args.get("ordinality") else []
         return Joined(parts[0].relation, tuple(parts[1:]))
     inner = node.this
     if isinstance(inner, exp.Query | exp.Unnest):
@@ -102,10 +116,21 @@ def _unaliased(node: exp.Expr, alias: str | None, names: tuple[str, ...], contex
         tables = [Join(relation_of(t, context), "filter") for t in call.iter_expressions() if isinstance(t, exp.Table)]
         ordinality = (Item("ordinality", Value()),) if node.args.get("ordinality") and not names else ()
         rows = replace(rows, columns=rows.columns + ordinality)
+        if rows.gap and isinstance(call, exp.Anonymous):
+            arguments = tuple(value_of(argument, context) for argument in call.expressions)
+            return Called(_function_name(node, call, context), arguments, names, rows)
         return Joined(rows, tuple(tables)) if tables else rows
     if inner.is_string or (isinstance(inner, exp.Var) and inner.name.startswith("@")):
         return _table(stage_or_location(inner.name, context.dialect), context)
     return _named_table(node, context)
+
+
+def _function_name(node: exp.Expr, call: exp.Expr, context: Context) -> Name:
+    qualifier = [node.args[key] for key in ("catalog", "db") if node.args.get(key)]
+    if isinstance(node.this, exp.Dot):
+        qualifier += node.this.this.find_all(exp.Identifier, bfs=False)
+    spelt = [*map(spelling, qualifier), (call.name, isinstance(call.this, exp.Identifier) and call.this.quoted)]
+    return Name(table_name(spelt, context.dialect).parts, "routine")
 
 
 def _table(name: Name, context: Context) -> Table:
@@ -128,6 +153,9 @@ def _table_behind(call: exp.Func, context: Context) -> Relation | None:
         return _table(stage_or_location(first.name, context.dialect), context)
     if function in ("view", *_CHANGE_FUNCTIONS) and isinstance(first, exp.Query):
         return context.query(first)
+    if function == "exclude_columns" and (query := call.find(exp.Subquery)):
+        names = tuple(context.column_name(c) for c in arguments[-1].find_all(exp.Column))
+        return Select((Star(exclude=names),), context.query(query))
     if function in _CHANGE_FUNCTIONS and first.is_string:
         return _table(name_from_text(first.name, context.dialect), context)
     if function in ("cluster", "clusterallreplicas") and len(arguments) > 1:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from lineage_miner.dialects import Dialect
-from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, closing, key_at, render, word, words
+from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, closing, find, key_at, render, split, word, words
 
 MASKED_NUMBER = "70707"
+_XML_METHODS = ("value", "query", "exist")
 
 Repair = Callable[[list[Token], int, Dialect], tuple[list[Token], int] | None]
 """Looks at one place. Gives the tokens to put there and the index to go on from, or None to leave it."""
@@ -75,13 +76,48 @@ def _paste_join(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list
     return ([], index + 1) if dialect.name == "clickhouse" and key_at(tokens, index + 1) == "join" else None
 
 
+def _xml_method(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    """T-SQL's `x.value(...)` is a function of x, but sqlglot takes all before it for the function's name."""
+    if dialect.name == "tsql" and key_at(tokens, index + 2) == "(" and key_at(tokens, index + 1) in _XML_METHODS:
+        return words("+ ?"), closing(tokens, index + 2) + 1
+    return None
+
+
+def _lateral_rows(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    return ([], index + 1) if key_at(tokens, index + 1) == "rows" else None
+
+
+def _json_table(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    """Of all its clauses, only the document and the names of the columns matter."""
+    end = closing(tokens, index + 1)
+    inner = tokens[index + 2 : end]
+    if key_at(tokens, index + 1) != "(" or find(inner, "columns") is None:
+        return None
+    document = split(inner, ",")[0]
+    document = document[: find(document, "format", "columns")]
+    path = Token("string", "'$'", "", True)
+    columns = [token for name in _json_columns(inner) for token in (word(","), name, *words("int path"), path)]
+    head = Token("word", "JSON_TABLE", "", True)  # with no key, so that it is not mended again
+    return [head, word("("), *document, word(","), path, *words("columns ("), *columns[1:], *words(") )")], end + 1
+
+
+def _json_columns(tokens: list[Token]) -> Iterator[Token]:
+    start = find(tokens, "columns (")
+    for entry in [] if start is None else split(tokens[start + 2 : closing(tokens, start + 1)], ","):
+        is_nested = entry[0].key == "nested" and find(entry, "columns (") is not None
+        yield from _json_columns(entry) if is_nested else entry[:1]
+
+
 _REPAIRS: dict[str, Repair] = {
     "for": _for_clause,
     "@": _version_suffix,
     "option": _query_option,
     "table": _table_keyword,
     "with": _with_clause,
+    ".": _xml_method,
     "paste": _paste_join,
+    "lateral": _lateral_rows,
+    "json_table": _json_table,
 }
 
 

@@ -20,6 +20,7 @@ from lineage_miner.effects.queries import (
     Select,
     Star,
     Union,
+    Use,
     Value,
     With,
     reference,
@@ -103,6 +104,8 @@ def _select(node: exp.Select, context: Context) -> Select:
     context.windows = {window.name.lower(): window for window in node.args.get("windows") or []}
     source = _source(node, context)
     items = [item for expression in node.expressions for item in items_of(expression, context)]
+    if node.text("kind") == "VALUE" and isinstance(only := items[0], Item) and only.value.keeps_fields:
+        items = [Star(only.value)] if not isinstance(node.parent, exp.Array | exp.Subquery) else items
     if excluded := tuple(context.column_name(column) for column in node.args.get("exclude") or []):
         items = [
             replace(item, exclude=item.exclude + excluded) if isinstance(item, Star) else item
@@ -139,6 +142,9 @@ def items_of(node: exp.Expr, context: Context) -> tuple[Item | Star, ...]:
         return (star,)
     if isinstance(node, exp.Aliases):
         names = tuple(context.column_name(name) for name in node.expressions)
+        if (star := star_of(node.this, context)) and star.of:  # Trino's `row.* AS (a, b)`
+            row = star.of if isinstance(star.of, Value) else Value((Use(star.of),), keeps_fields=True)
+            return tuple(Item(name, Value((Use(row, field=str(n)),))) for n, name in enumerate(names, 1))
         rows = generated(node.this, None, names, context)
         return rows.columns or tuple(Item(name, rows.rest or Value()) for name in names)
     if isinstance(node, exp.QueryTransform):

@@ -21,9 +21,10 @@ _AGGREGATES = frozenset(
     "collect_list collect_set json_agg jsonb_agg json_object_agg jsonb_object_agg map_agg arbitrary bool_and bool_or "
     "every listagg string_agg object_agg".split()
 )
+_MAY_BE_STRUCTS = (exp.Column, exp.Dot, exp.Subquery, exp.Select, exp.Struct, exp.Tuple)
 _PASSES_STRUCTS = (
-    exp.Column, exp.Dot, exp.Bracket, exp.Subquery, exp.Select, exp.Array, exp.ArrayAgg, exp.AnyValue, exp.Order,
-    exp.Limit, exp.IgnoreNulls, exp.Distinct, exp.Explode, exp.First, exp.Last, exp.Paren, exp.HavingMax, exp.Struct,
+    exp.Bracket, exp.Array, exp.ArrayAgg, exp.AnyValue, exp.Order, exp.Limit, exp.IgnoreNulls, exp.Distinct,
+    exp.Explode, exp.First, exp.Last, exp.Paren, exp.HavingMax, exp.Cast, exp.ArgMax, exp.ArgMin, exp.Max, exp.Min,
 )  # fmt: skip
 _WRAPPERS = (exp.Paren, exp.Subquery, exp.Alias, exp.Ordered)
 _SHIFTS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
@@ -49,14 +50,26 @@ def combined(nodes: list[exp.Expr], context: Context, how: How = "copy", text: s
 
 
 def _passes_structs(node: exp.Expr) -> bool:
-    while isinstance(node, _PASSES_STRUCTS):
-        if isinstance(node, exp.Column | exp.Dot | exp.Subquery | exp.Select | exp.Struct):
-            return True
+    while not (isinstance(node, _MAY_BE_STRUCTS) or function_name(node) == "row"):
         inner = node.this or next(iter(node.expressions), None)
-        if not isinstance(inner, exp.Expr):
-            break
+        if not (isinstance(node, _PASSES_STRUCTS) and isinstance(inner, exp.Expr)):
+            return False
         node = inner
-    return False
+    return True
+
+
+def _struct(node: exp.Expr, context: Context) -> Struct | None:
+    """A struct or row built in place. A cast to a struct type names its fields."""
+    names: list[str] = []
+    if isinstance(node, exp.Cast):
+        names = [context.column_name(field) for field in node.to.expressions if isinstance(field, exp.ColumnDef)]
+        node = unwrapped(node.this)
+    if not (isinstance(node, exp.Struct | exp.Tuple) or function_name(node) == "row"):
+        return None
+    fields = [_field(member, context) for member in node.expressions]
+    if len(names) == len(fields):
+        fields = [Item(name, f.value) if isinstance(f, Item) else f for name, f in zip(names, fields, strict=True)]
+    return Struct(tuple(fields))
 
 
 def _field(member: exp.Expr, context: Context) -> Item | Star:
@@ -163,18 +176,18 @@ def _use(node: exp.Expr, context: Context) -> Use | None:
         return Use(query, "condition")
     if isinstance(node, exp.Query | exp.Values):
         return Use(context.query(node))
-    if isinstance(node, exp.Struct):
-        return Use(Struct(tuple(_field(member, context) for member in node.expressions)), "transformation")
+    if struct := _struct(node, context):
+        return Use(struct, "transformation")
     return None
 
 
 def _member(node: exp.Dot, context: Context) -> Use | None:
-    if isinstance(node.expression, exp.Identifier):
+    if isinstance(node.expression, exp.Identifier | exp.Literal):
         inner = value_of(node.this, context, described=False)
         return Use(inner, "transformation", field=context.column_name(node.expression))
-    if context.dialect.name == "tsql" and node.expression.name.lower() in ("value", "query", "nodes", "exist"):
+    if context.dialect.name == "tsql" and node.expression.name.lower() == "nodes":
         parts = [context.column_name(part) for part in node.this.find_all(exp.Identifier, bfs=False)]
-        return None if node.this.find(exp.Select) else Use(tuple(parts), "transformation")
+        return Use(tuple(parts), "transformation")
     return None
 
 

@@ -24,7 +24,9 @@ def statement_end(tokens: list[Token], start: int) -> int:
             return index
         if index == start or verb in ("merge", "grant", "revoke"):
             continue
-        if key in awaiting:
+        if (before, key) == ("as", "with"):
+            verb, awaiting = key, _MAIN_VERBS
+        elif key in awaiting:
             verb = key if verb == "with" else verb
             awaiting = awaited.get(key, frozenset())
         elif key in _STARTS and not _continues(verb, before, key, after):

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from lineage_miner.dialects import Dialect
+from lineage_miner.effects.actions import Effects
 from lineage_miner.effects.queries import Name, Query
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.queries.parser import parse_query
 from lineage_miner.sql.text.names import read_name, stage_or_location
-from lineage_miner.sql.text.tokens import END, Token, closing, find, key_at, split, string_value, unquoted
+from lineage_miner.sql.text.shape import MASKED_STRING
+from lineage_miner.sql.text.tokens import END, Token, closing, find, key_at, split, string_value, tokenize, unquoted
 
 _QUERY_WORDS = ("select", "with", "values", "value", "table", "from")
 
@@ -20,13 +24,18 @@ def starts_query(tokens: list[Token], index: int = 0) -> bool:
 
 
 class Cursor:
-    def __init__(self, tokens: list[Token], dialect: Dialect) -> None:
+    def __init__(self, tokens: list[Token], dialect: Dialect, read_script: Callable[[Cursor, bool], Effects]) -> None:
+        self._read_script = read_script
         self.tokens = tokens
         self.dialect = dialect
         self.index = 0
 
     def over(self, tokens: list[Token]) -> Cursor:
-        return Cursor(tokens, self.dialect)
+        return Cursor(tokens, self.dialect, self._read_script)
+
+    def script(self, tokens: list[Token], in_block: bool = False) -> Effects:
+        """The effects of statements that this one holds."""
+        return self._read_script(self.over(tokens), in_block)
 
     @property
     def token(self) -> Token:
@@ -111,6 +120,12 @@ class Cursor:
     def string(self) -> str:
         token = self.take()
         return string_value(token, self.dialect) if token.kind == "string" else unquoted(token)
+
+    def code(self) -> list[Token]:
+        """The statement in the string that comes next."""
+        if self.token.kind != "string" or self.token.text == MASKED_STRING:
+            raise NotUnderstoodError(Reason.DYNAMIC_SQL, "a statement that is put together as it runs")
+        return tokenize(self.string(), self.dialect)
 
     def column(self) -> str:
         if self.token.kind not in ("word", "quoted"):

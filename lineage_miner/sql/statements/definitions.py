@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from lineage_miner.effects.actions import AssetType, Create, Effects, Write
+from lineage_miner.effects.actions import AssetType, Create, Effects, Invoke, Write
 from lineage_miner.effects.queries import Cte, Name, Select, Table, With, everything_in
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.statements.cursor import Cursor, starts_query
 from lineage_miner.sql.statements.transfers import copy, option_files
+from lineage_miner.sql.text.shape import MASKED_STRING
 from lineage_miner.sql.text.tokens import Token, find, key_at
 
 MODIFIERS = (
@@ -55,10 +56,10 @@ def create(cursor: Cursor) -> Effects:
         created = replace(created, target=Name((f"global_temp.{created.target.parts[-1]}",), "temporary"))
     if kind == "dictionary":
         return (_declare(cursor, created), Gap(Reason.UNSUPPORTED, "the source of a dictionary"))
-    return _body(cursor, created, recursive="recursive" in modifiers)
+    return _body(cursor, created, modifiers)
 
 
-def _body(cursor: Cursor, created: Create, recursive: bool) -> Effects:
+def _body(cursor: Cursor, created: Create, modifiers: set[str]) -> Effects:
     if cursor.accept("on cluster"):
         cursor.take()
     destination = cursor.name() if created.type == "materialized_view" and cursor.accept("to") else None
@@ -70,11 +71,11 @@ def _body(cursor: Cursor, created: Create, recursive: bool) -> Effects:
     if _has(options, "on commit drop"):
         created = replace(created, temporary="transaction")
     if start is None:
-        return _without_query(options, created)
+        return _without_query(options, created, "external" in modifiers)
     tokens = cursor.tokens[start:]
     query = cursor.query(tokens)
     names = tuple(name for name in created.declared if isinstance(name, str))
-    if recursive:
+    if "recursive" in modifiers:
         itself = created.target.parts[-1]
         query = With((Cte(itself, query, names, recursive=True),), everything_in(Name((itself,))))
     if cursor.dialect.name not in ("mysql", "clickhouse") or created.type == "view":
@@ -144,7 +145,7 @@ def is_constraint(entry: Cursor) -> bool:
     return word in _CONSTRAINTS
 
 
-def _without_query(options: Cursor, created: Create) -> Effects:
+def _without_query(options: Cursor, created: Create, is_external: bool) -> Effects:
     """A table that is a copy of another, has the columns of another, or lies over files."""
     if options.accept("partition of"):
         parent = options.name()
@@ -154,16 +155,34 @@ def _without_query(options: Cursor, created: Create) -> Effects:
         options.dialect.name == "bigquery" and options.skip_past("copy", "as replica of")
     ):
         return (replace(created, query=everything_in(options.name()), declared=()),)
-    if options.skip_past("as execute", "using template"):
-        return created, Gap(Reason.UNSUPPORTED, "CREATE TABLE from a prepared statement or a template")
+    if options.skip_past("as execute"):
+        names = tuple(name for name in created.declared if isinstance(name, str))
+        return (
+            Invoke(Name((options.string().lower(),), "temporary"), into=replace(created, columns=names, declared=())),
+        )
     if options.skip_past("like") or (options.dialect.name == "clickhouse" and options.skip_past("as")):
         return (replace(created, declared=(options.name(),)),)
     if options.skip_past("inherits"):
         parents = tuple(parent.name() for parent in options.parts(options.brackets()))
         return (replace(created, declared=parents + created.declared),)
     files = option_files(options.over(options.tokens))
+    if (is_external or created.temporary != "no") and not files:
+        files = _located(options.over(options.tokens))
+    if files and created.type == "view":
+        return (replace(created, query=everything_in(files[0])),)
     if options.skip_past("partitioned by") and options.peek() == "(":
         # In Hive's syntax, partition columns come with their types and are not in the main list.
         typed = [part for part in options.parts(options.brackets()) if len(part.tokens) > 1 and part.peek(1) != "("]
         created = replace(created, declared=created.declared + tuple(part.column() for part in typed))
     return created, *(Write(created.target, Select(source=Table(file, "")), "none") for file in files)
+
+
+def _located(options: Cursor) -> list[Name]:
+    """The files under an external table (LOCATION) or a temporary view (the option `path`)."""
+    if options.skip_past("options") and options.peek() == "(":
+        options = options.over(options.brackets())
+    options.index = 0
+    if not options.skip_past("location =", "location", "path =", "path"):
+        return []
+    is_literal = options.token.kind in ("string", "stage") and options.token.text != MASKED_STRING
+    return [options.name()] if is_literal else []

@@ -42,8 +42,8 @@ def insert(cursor: Cursor) -> Written:
     write = _head(cursor, Write(target, Select(), overwrite=overwrite))
     output = cursor.until("select", "values", "default values", "exec", "execute") if cursor.peek() == "output" else []
     if cursor.accept("exec", "execute"):
-        if cursor.peek() == "(" or cursor.peek() == "sp_executesql":
-            raise NotUnderstoodError(Reason.DYNAMIC_SQL, "INSERT of the rows of a string")
+        if cursor.accept("(", "sp_executesql"):
+            return Written((replace(write, query=cursor.query(cursor.code())),))
         return Written((Invoke(Name(cursor.name().parts, "routine"), into=write),))
     write, new_row = _source(cursor, write)
     effects = (write, *_upsert(cursor, write, alias, new_row))
@@ -55,7 +55,7 @@ def insert(cursor: Cursor) -> Written:
 def _head(cursor: Cursor, write: Write) -> Write:
     """Whatever stands between the target and the rows."""
     while not cursor.done:
-        if cursor.peek() == "with" and cursor.peek(1) == "(":  # T-SQL's hints
+        if cursor.dialect.name == "tsql" and cursor.peek() == "with":  # hints
             cursor.take()
             cursor.brackets()
         elif cursor.accept("partition"):
@@ -95,9 +95,9 @@ def _partition(cursor: Cursor, write: Write) -> Write:
 def _source(cursor: Cursor, write: Write) -> tuple[Write, str]:
     """The write with its rows, and the name by which an upsert refers to them."""
     if cursor.accept("set"):
-        pairs = assignments(cursor.over(cursor.until(*_AFTER_SOURCE)))
+        pairs = assignments(cursor.over(cursor.until("as", *_AFTER_SOURCE)))
         rows = Select(tuple(Item(path[-1], value) for path, value in pairs))
-        return replace(write, query=rows, match="name"), "excluded"
+        return replace(write, query=rows, match="name"), cursor.column() if cursor.accept("as") else "excluded"
     if cursor.accept("default values", "format") or cursor.done:
         cursor.until("returning")
         return write, "excluded"

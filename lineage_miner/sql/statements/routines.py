@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lineage_miner.effects.actions import Define, Drop, Effects, Fetch
-from lineage_miner.effects.queries import Name
+from lineage_miner.effects.queries import Aliased, Name, Select, Star
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.definitions import MODIFIERS, skip_mysql_view_options
@@ -13,9 +13,6 @@ from lineage_miner.sql.statements.variables import assign, assigned_rows
 from lineage_miner.sql.text.names import variable
 from lineage_miner.sql.text.shape import MASKED_STRING
 from lineage_miner.sql.text.tokens import find, tokenize
-
-ReadBody = Callable[[Cursor, bool], Effects]
-"""Reads statements from a cursor: all that are left, or only the next statement or block."""
 
 _KINDS = ("procedure", "proc", "table function", "function", "task", "trigger", "constraint trigger", "event")
 _BODY_STARTS = ("as", "begin", "return", "select", "insert", "update", "delete", "do", ";")
@@ -37,15 +34,25 @@ def routine_kind(cursor: Cursor) -> str:
     return kind
 
 
-def routine(cursor: Cursor, read_body: ReadBody) -> Effects:
+def routine(cursor: Cursor, read_block: Callable[[], Effects]) -> Effects:
+    """`read_block` reads the statement or block that comes next."""
     kind = _accept_kind(cursor)
     cursor.accept("if not exists")
     name = Name(cursor.name().parts, "routine")
     parameters = _parameters(cursor) if cursor.peek() == "(" else []
-    body = _body(cursor, kind, read_body)
+    outputs = _outputs(cursor)
+    body = _body(cursor, kind, read_block)
     if kind.endswith(("trigger", "event")):
         return (Gap(Reason.UNSUPPORTED, f"what the {kind} {name.parts[-1]} does when it fires"),)
-    return (Define(name, (*map(assign, parameters), *body, *map(Drop, parameters))),)
+    returns = None
+    if kind.endswith("function") and len(body) == 1 and isinstance(body[0], Fetch):
+        returns = Select((Star(),), Aliased(body[0].query, None, outputs))
+    names = tuple(parameter.parts[0] for parameter in parameters)
+    return (Define(name, (*map(assign, parameters), *body, *map(Drop, parameters)), names, returns),)
+
+
+def _outputs(cursor: Cursor) -> tuple[str, ...]:
+    return cursor.columns() if cursor.accept("returns table") else ()
 
 
 def _parameters(cursor: Cursor) -> list[Name]:
@@ -55,14 +62,14 @@ def _parameters(cursor: Cursor) -> list[Name]:
     return [variable(parameter.string()) for parameter in parameters]
 
 
-def _body(cursor: Cursor, kind: str, read_body: ReadBody) -> Effects:
+def _body(cursor: Cursor, kind: str, read_block: Callable[[], Effects]) -> Effects:
     if cursor.dialect.name == "tsql":
         cursor.until("as")
         while cursor.peek(-1) in ("execute", "exec") or cursor.peek(-1).startswith("@"):
             cursor.take()
             cursor.until("as")
         cursor.take()
-        return read_body(cursor.over(cursor.until("go")), False)
+        return cursor.script(cursor.until("go"), in_block=True)
     if kind.endswith("trigger"):
         cursor.skip_past("for each")
     cursor.until(*_BODY_STARTS)
@@ -80,10 +87,10 @@ def _body(cursor: Cursor, kind: str, read_body: ReadBody) -> Effects:
     elif cursor.done or cursor.peek() == ";":
         return (Gap(Reason.UNKNOWN_ROUTINE, "its body is not in the log"),)
     elif kind not in ("function", "table function") or cursor.peek() == "begin":
-        return read_body(cursor, True)
+        return read_block()
     else:
         cursor = cursor.over(cursor.until(";"))
     if kind.endswith("function") and cursor.dialect.name != "postgres" and find(cursor.tokens, ";") is None:
         cursor.accept("return")
         return (Fetch(assigned_rows(cursor, cursor.rest())),)
-    return read_body(cursor, False)
+    return cursor.script(cursor.rest(), in_block=True)

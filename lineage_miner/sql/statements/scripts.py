@@ -6,7 +6,7 @@ Control flow is flattened. Every branch counts as taken, since the log cannot sa
 from __future__ import annotations
 
 from lineage_miner.dialects import Dialect
-from lineage_miner.effects.actions import Create, Drop, Effect, Effects, Fetch, Transaction
+from lineage_miner.effects.actions import Create, Define, Drop, Effect, Effects, Fetch, Invoke, Transaction
 from lineage_miner.effects.queries import Name, Select, Star, Table, Union, everything_in
 from lineage_miner.model import Gap, NotUnderstoodError, Reason
 from lineage_miner.sql.queries.parser import parse_condition
@@ -23,8 +23,8 @@ _BEGINS_TRANSACTION = frozenset(
 )
 
 
-def script_effects(tokens: list[Token], dialect: Dialect, in_block: bool = False) -> Effects:
-    return Script(Cursor(tokens, dialect), in_block).read()
+def script_effects(tokens: list[Token], dialect: Dialect) -> Effects:
+    return Cursor([], dialect, lambda cursor, in_block: Script(cursor, in_block).read()).script(tokens)
 
 
 class Script:
@@ -65,24 +65,28 @@ class Script:
                 continue  # the statement succeeded, so its error handling most likely did not run
             if is_conditional and isinstance(effect, Create) and effect.target.space == "variable" and effect.query:
                 effect = _either_value(effect)
+            if is_conditional and isinstance(effect, Define) and effect.name.space == "variable":
+                effect = Define(effect.name, (Invoke(effect.name, optional=True), *effect.body))
             self.effects.append(effect)
 
     def _statement(self) -> Effects:
         cursor = self.cursor
         if routine_kind(cursor):
-            return routine(cursor, lambda body, one: Script(body, in_block=True).read(one))
+            return routine(cursor, lambda: Script(cursor, in_block=True).read(one_statement=True))
         part = cursor.over(self._until_statement_end())
         if self.blocks[-1:] == ["one statement"]:
-            effects = statement(part, self.in_block, script_effects)
-            self._add(effects)
+            self._add(self._simple(part))
             self.blocks.pop()
             return ()
+        return self._simple(part)
+
+    def _simple(self, part: Cursor) -> Effects:
         if self.declaring or part.accept("declare", "let"):
             declared = variables.declare(part)
             if self.in_block and self.dialect.name != "tsql":
                 self.locals += [effect.target for effect in declared if isinstance(effect, Create)]
             return declared
-        return statement(part, self.in_block, script_effects)
+        return statement(part, self.in_block)
 
     def _until_statement_end(self) -> list[Token]:
         cursor = self.cursor

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
 from lineage_miner.effects.actions import Effect, Write
@@ -61,22 +62,31 @@ def as_relation(target: Name, alias: str | None) -> Relation:
     return Aliased(Table(target, ""), alias or target.parts[-1].lower())
 
 
-def table_under(relation: Relation, ctes: tuple[Cte, ...]) -> tuple[Name, dict[str, str]]:
-    """The table that a write reaches, and its names for the columns. T-SQL writes through CTEs and subqueries."""
+def table_under(relation: Relation, ctes: tuple[Cte, ...], column: str | None) -> tuple[Name, dict[str, str]]:
+    """The table that a write of a column reaches, and its names for the columns.
+
+    T-SQL writes through CTEs and subqueries, to the one table that the columns come from.
+    """
+    names: tuple[str, ...] = ()
     if isinstance(relation, Table):
-        for index, cte in enumerate(ctes):
-            if cte.name == relation.alias and len(relation.name.parts) == 1:
-                return table_under(cte.query, ctes[:index])
-        return relation.name, {}
-    if isinstance(relation, Select) and relation.source and len(inner := list(members(relation.source))) == 1:
-        table, renamed = table_under(inner[0][1], ctes)
-        for item in relation.items:
-            if isinstance(item, Item) and item.name and len(item.value.uses) == 1:
-                parts = item.value.uses[0].of
-                if isinstance(parts, tuple):
-                    renamed = {**renamed, item.name: renamed.get(parts[-1], parts[-1])}
-        return table, renamed
+        found = [n for n, cte in enumerate(ctes) if cte.name == relation.alias and len(relation.name.parts) == 1]
+        if not found:
+            return relation.name, {}
+        relation, names, ctes = ctes[found[0]].query, ctes[found[0]].columns, ctes[: found[0]]
+    if isinstance(relation, Select) and relation.source:
+        copies = dict(_copied_columns(relation, names))
+        *qualifier, inner = copies.get(column or "", (column or "",))
+        entries = [entry for alias, entry in members(relation.source) if qualifier[-1:] in ([], [alias])]
+        if len(entries) == 1:
+            table, renamed = table_under(entries[0], ctes, inner)
+            return table, renamed | {name: renamed.get(parts[-1], parts[-1]) for name, parts in copies.items()}
     raise NotUnderstoodError(Reason.UNSUPPORTED, "a write through a query of several tables")
+
+
+def _copied_columns(select: Select, names: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    for item, name in zip_longest(select.items, names):
+        if isinstance(item, Item) and len(item.value.uses) == 1 and isinstance(parts := item.value.uses[0].of, tuple):
+            yield name or item.name or "", parts
 
 
 def assignments(cursor: Cursor) -> list[Assignment]:

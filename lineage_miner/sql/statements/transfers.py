@@ -7,7 +7,7 @@ from lineage_miner.effects.queries import Item, Join, Joined, Name, Query, Selec
 from lineage_miner.model import Gap, NotUnderstoodError, Reason
 from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.text.names import location
-from lineage_miner.sql.text.tokens import key_at, string_value, tokenize
+from lineage_miner.sql.text.tokens import Token, find, key_at, string_value, tokenize, words
 
 
 def _from_files(files: list[Name]) -> Select:
@@ -55,13 +55,23 @@ def copy(cursor: Cursor) -> Effects:
     if cursor.accept("program"):
         return Write(target, Select(), "none"), Gap(Reason.UNSUPPORTED, "COPY FROM PROGRAM")
     if cursor.peek() == "(" and key_at(cursor.tokens, cursor.index + 1) == "select":
-        return (Write(target, _rows(cursor), columns=columns),)
+        by_name = cursor.dialect.name != "snowflake" and not columns
+        query = cursor.query(_with_file_function(cursor.brackets()))
+        return (Write(target, query, "name" if by_name else "position", columns),)
     sources = [cursor.name()]
     while cursor.accept(","):
         sources.append(cursor.name())
     if sources[0].space in ("stage", "location"):
         return (Write(target, _from_files(sources), "none"),)
     return (Write(target, everything_in(sources[0])),)
+
+
+def _with_file_function(tokens: list[Token]) -> list[Token]:
+    """`FROM 'path'` as `FROM read_files('path')`, since sqlglot would take the string for a table's name."""
+    place = find(tokens, "from")
+    if place is None or key_at(tokens, place + 1) or tokens[place + 1].kind != "string":
+        return tokens
+    return [*tokens[: place + 1], *words("read_files ("), tokens[place + 1], *words(")"), *tokens[place + 2 :]]
 
 
 def unload(cursor: Cursor) -> Effects:

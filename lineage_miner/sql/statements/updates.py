@@ -39,7 +39,7 @@ class _Target(NamedTuple):
 
 
 def _targets(
-    listed: Relation, source: Relation | None, ctes: tuple[Cte, ...], dialect: str
+    listed: Relation, source: Relation | None, ctes: tuple[Cte, ...], dialect: str, column: str | None = None
 ) -> tuple[list[_Target], Relation]:
     """The tables that a statement names to write, and everything that it reads from."""
     named = list(members(listed))
@@ -48,7 +48,7 @@ def _targets(
     for alias, relation in (found or first for found, first in zip(again, named, strict=True)):
         is_cte = isinstance(relation, Table) and any(relation.name.parts == (cte.name,) for cte in ctes)
         if dialect == "tsql" or (isinstance(relation, Table) and not (is_cte and len(named) > 1)):
-            name, renamed = table_under(relation, ctes if dialect == "tsql" else ())
+            name, renamed = table_under(relation, ctes if dialect == "tsql" else (), column)
             targets.append(_Target(name, alias or "", renamed))
     if not targets:
         raise NotUnderstoodError(Reason.UNSUPPORTED, "a write to something other than a table")
@@ -107,7 +107,7 @@ def update(cursor: Cursor, ctes: tuple[Cte, ...] = ()) -> Written:
     output = cursor.until("from", "where", "option") if cursor.peek() == "output" else []
     source = _relation(cursor, "where", *_AFTER_WHERE) if cursor.accept("from") else None
     clauses = _where(cursor)
-    targets, source = _targets(listed, source, ctes, cursor.dialect.name)
+    targets, source = _targets(listed, source, ctes, cursor.dialect.name, pairs[0].path[-1] if pairs else None)
     if len(list(members(listed))) == 1:
         writes = [Write(targets[0].name, Select(targets[0].items(pairs), source, clauses), "name")]
     else:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from lineage_miner.effects.actions import Create, Effects
+from lineage_miner.effects.actions import Create, Define, Effects
 from lineage_miner.effects.queries import Item, Name, Query, Select, everything_in
 from lineage_miner.sql.queries.parser import parse_value
 from lineage_miner.sql.statements.cursor import Cursor, starts_query
 from lineage_miner.sql.statements.targets import column_at
 from lineage_miner.sql.text.names import variable
+from lineage_miner.sql.text.shape import MASKED_STRING
 from lineage_miner.sql.text.tokens import Token, closing, key_at, render, split
 
 
@@ -29,6 +30,14 @@ def assigned_rows(cursor: Cursor, tokens: list[Token]) -> Query:
     return Select((Item("value", parse_value(tokens, cursor.dialect)),))
 
 
+def _assignment(name: Name, cursor: Cursor) -> Create | Define:
+    """A string that the shaper left in place is a statement, for EXECUTE to run later."""
+    value = cursor.over(cursor.rest())
+    if len(value.tokens) == 1 and value.token.kind == "string" and value.token.text != MASKED_STRING:
+        return Define(name, value.script(value.code()))
+    return assign(name, assigned_rows(cursor, value.tokens))
+
+
 def declare(cursor: Cursor) -> Effects:
     """What follows DECLARE or LET, or one entry of a DECLARE section."""
     cursor.accept_all("or replace", "variable", "var")
@@ -37,15 +46,16 @@ def declare(cursor: Cursor) -> Effects:
     if cursor.skip_past("cursor") and cursor.skip_past("for", "is"):
         return (assign(name, assigned_rows(cursor, cursor.rest())),)
     cursor.index = start
-    effects: list[Create] = []
+    effects: list[Create | Define] = []
     for part in cursor.parts(cursor.rest()):
         name = variable(part.string())
         if part.accept("as table", "table"):
             columns = tuple(column.column() for column in part.parts(part.brackets()))
             effects.append(Create(name, declared=columns, temporary="connection", if_exists="replace"))
         else:
-            has_value = part.skip_past(":=", "=", "default")
-            effects.append(assign(name, assigned_rows(part, part.rest()) if has_value else None))
+            effects.append(assign(name))
+            if part.skip_past(":=", "=", "default"):
+                effects.append(_assignment(name, part))
     return tuple(effects)
 
 
@@ -60,10 +70,10 @@ def set_variables(cursor: Cursor) -> Effects:
         if key_at(left, 0) == "(":
             effects += assign_row([render(name) for name in split(left[1:-1], ",")], assigned_rows(part, part.rest()))
         elif len(left) == 1:
-            effects += (assign(variable(left[0].text), assigned_rows(part, part.rest())),)
+            effects += (_assignment(variable(left[0].text), part),)
         else:  # a field or an element changes, or `+=`: the rest of the variable stays
             old = everything_in(variable(left[0].text))
-            both = Select(old.items + (Item("value", parse_value(part.rest(), cursor.dialect)),), old.source)
+            both = Select((*old.items, Item("value", parse_value(part.rest(), cursor.dialect))), old.source)
             effects += (assign(variable(left[0].text), both),)
     return effects
 
