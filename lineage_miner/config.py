@@ -52,7 +52,7 @@ class Input(_Section):
     database: str | None = None
 
     def __post_init__(self) -> None:
-        if sum(place is not None for place in (self.path, self.table, self.jdbc)) != 1:
+        if sum(map(bool, (self.path, self.table, self.jdbc))) != 1:
             raise ConfigError("Give exactly one of `path`, `table` and `jdbc`.")
         if self.dialect:
             dialect_named(self.dialect)
@@ -79,6 +79,8 @@ class Source(Input):
             raise ConfigError(f"Unknown log format {self.format!r}. Choose one of: {', '.join(get_args(LogFormat))}.")
         if unknown := sorted(set(self.columns) - set(FIELDS)):
             raise ConfigError(f"No field is called {unknown[0]!r}. Choose from: {', '.join(FIELDS)}.")
+        if self.max_text_length is not None and self.max_text_length < 1:
+            raise ConfigError("`max_text_length` must be a number of characters above 0.")
         try:
             ZoneInfo(self.timezone or "UTC")
         except (KeyError, ValueError, OSError):
@@ -113,13 +115,15 @@ def load_config(file: Path) -> Config:
         document, tree = yaml.safe_load(content), yaml.compose(content, yaml.SafeLoader)
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}.") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or "it cannot be read"
         raise ConfigError(f"{file}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}.") from None
-    if not isinstance(document, dict):
+    if tree is None or not isinstance(document, dict):
         raise ConfigError(f"{file}: expected keys such as `store` and `sources`. See conf/lineage.yaml.")
     _refuse_repeated_keys(file, tree, set())
+    # A section whose entries are all commented out is empty, not wrong.
+    document = {key: value for key, value in document.items() if value is not None or key not in _SECTIONS}
     try:
         config = TypeAdapter(Config).validate_python(document)
     except ValidationError as error:
@@ -160,6 +164,7 @@ def _explained(file: Path, node: yaml.Node, place: tuple[int | str, ...], kind: 
         message = "Unknown key. " + (f"Did you mean `{close[0]}`?" if close else f"The keys here: {', '.join(keys)}.")
     message = {
         "tuple_type": "Expected a list: start each entry with `- `.",
+        "string_type": "Expected text: put the value in quotes.",
         "dataclass_type": "Expected keys with values, as in conf/lineage.yaml.",
     }.get(kind, message.removeprefix("Value error, "))
     key_path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")

@@ -12,7 +12,7 @@ from lineage_miner.model import asset_name
 from lineage_miner.sources.layouts import HEAD_BYTES, Layout, sample_lines, table_layout
 from lineage_miner.sources.lines import lines_of
 from lineage_miner.sources.records import UnreadableError
-from lineage_miner.sources.tables import Row, plain
+from lineage_miner.sources.tables import Row, cell_text, plain
 
 _COLUMNS = {
     "table_catalog": ("tablecatalog", "databasename", "database", "catalog"),
@@ -56,17 +56,23 @@ def catalog_layout(head: bytes) -> Layout | None:
 def exported_columns(rows: Iterable[Row], dialect: Dialect, database: str | None) -> Iterator[ExportedColumn]:
     """A bad row is refused, not skipped: a schema with a column missing would put values in the wrong places."""
     places_in = cache(catalog_places)
+    seen: dict[tuple[str, ...], str] = {}
     for line, header, values in rows:
         if isinstance(values, UnreadableError):
-            raise InputError(f"line {line} cannot be read: {values}.")
+            raise InputError(f"line {line} cannot be read: {values}. Export it again, or take the line out.")
         fields = [
             "" if place is None or values[place] is None else str(values[place]).strip() for place in places_in(header)
         ]
         catalog, schema, table, column, position, deleted = fields
-        if deleted.lower() not in ("", "null", "false"):  # Snowflake keeps the rows of dropped objects
+        if (cell_text(deleted) or "0").lower() not in ("0", "f", "false"):  # Snowflake keeps dropped objects
             continue
         if not (schema and table and column and position.removesuffix(".0").isdecimal()):
-            raise InputError(f"line {line} lacks a schema, a table, a column or a position.")
+            raise InputError(f"line {line} lacks a schema, a table, a column or a position. Export it again.")
+        if seen.setdefault((catalog, schema, table, position), column) != column:
+            raise InputError(
+                f"line {line} gives {schema}.{table} a second column at position {position}. "
+                "Export table_catalog too, and leave out dropped tables, as the queries in conf/exports/ do."
+            )
         # Snowflake's names are in upper case unless they were quoted, or a client has lowered them all.
         as_stored = not schema.islower() or dialect.table_case != "upper_unless_quoted"
         catalog = "" if dialect.name in ("mysql", "clickhouse") and not database else catalog or database or ""

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from lineage_miner.config import FIELDS, Field, Source
 from lineage_miner.dialects import dialect_named
 from lineage_miner.errors import ConfigError, InputError
 from lineage_miner.model import Gap, Outcome, Reason
 from lineage_miner.sources.records import UNFINISHED, Record, SetAside, UnreadableError, unreadable
-from lineage_miner.sources.tables import Row, plain
+from lineage_miner.sources.tables import Row, cell_text, plain
 from lineage_miner.sources.times import Clock
 
 
@@ -62,7 +62,7 @@ GENERIC = ExportFormat(
         "database": "database_name database catalog db default_db default_catalog",
         "schema": "schema_name schema default_schema search_path",
         "status": "execution_status status state outcome success succeeded",
-        "error": "error_code error_message error",
+        "error": "error_message error error_code",
         "dialect": "dialect",
     },
     required=("text", "time"),
@@ -80,16 +80,19 @@ _OTHER_PRODUCTS = {
 }
 _OUTCOMES: dict[str, Outcome | None] = {
     **dict.fromkeys(
-        "success succeeded successful ok finished completed complete done true t 1 yes".split(), Outcome.SUCCEEDED
+        "success succeeded successful ok finished completed complete done true t yes".split(), Outcome.SUCCEEDED
     ),
     **dict.fromkeys(
         "fail failed failure error incident failedwitherror failedwithincident canceled cancelled aborted timeout "
-        "false f 0 no".split(),
+        "false f no".split(),
         Outcome.FAILED,
     ),
     **dict.fromkeys("running queued blocked resumingwarehouse pending".split(), None),
 }
-_NULLS = frozenset(("", "NULL", "null", "None", "NaN", "nan", "#N/A"))
+_FLAG_COLUMNS = frozenset(("success", "succeeded"))
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
+_SPREADSHEET_CELL_LENGTH = 32_767
+_TEXT, _STATUS = FIELDS.index("text"), FIELDS.index("status")
 
 
 def export_format(header: Sequence[str], source: Source) -> ExportFormat:
@@ -101,12 +104,12 @@ def export_format(header: Sequence[str], source: Source) -> ExportFormat:
         for product, signs in _OTHER_PRODUCTS.items():
             if signs <= names:
                 raise InputError(
-                    f"this looks like a {product} log, for which there is no reader. To read it as a plain table of "
-                    f"statements, keep only whole, successful ones and give --log-format generic --dialect {product.lower()}."
+                    f"this looks like a {product} log, for which there is no reader. To read it as a plain table "
+                    "of statements, keep only whole, successful ones and give "
+                    f"--log-format generic --dialect {product.lower()}."
                 )
-    is_snowflake = (
-        {"queryid", "querytext"} <= names and names & _SNOWFLAKE_SIGNS and source.dialect in (None, "snowflake")
-    )
+    may_be_snowflake = dialect_named(source.dialect or "snowflake").name == "snowflake"
+    is_snowflake = may_be_snowflake and {"queryid", "querytext"} <= names and names & _SNOWFLAKE_SIGNS
     export = EXPORT_FORMATS.get(source.format) or (SNOWFLAKE if is_snowflake else GENERIC)
     places = field_places(header, export, source)
     for field in (*source.columns, *export.required):
@@ -120,7 +123,11 @@ def export_format(header: Sequence[str], source: Source) -> ExportFormat:
 
 
 def _listed(header: Sequence[str]) -> str:
-    return ", ".join(name[:30] for name in header[:12]) + (", ..." if len(header) > 12 else "")
+    """A file with no header has a statement in its place, which must not be printed."""
+    if KNOWN_COLUMNS.isdisjoint(map(plain, header)) and not all(re.fullmatch(r"\w*", name) for name in header):
+        return "the cells of its first row, which may be no header"
+    names = [name if re.fullmatch(r"\w{0,40}", name) or plain(name) in KNOWN_COLUMNS else "?" for name in header[:12]]
+    return ", ".join(names) + (", ..." if len(header) > 12 else "")
 
 
 def field_places(header: Sequence[str], export: ExportFormat, source: Source) -> list[int | None]:
@@ -141,30 +148,35 @@ def export_records(
         if isinstance(values, UnreadableError):
             yield unreadable(repr(header), line, str(values))
             continue
-        fields = [None if place is None else _text(values[place]) for place in places_in(header)]
-        if fields[0] and (place := places_in(header)[0]) is not None:
-            fields[0] = str(values[place])  # its length counts, blanks and all
+        places = places_in(header)
+        fields = [None if place is None else cell_text(values[place]) for place in places]
+        if fields[_TEXT] and (place := places[_TEXT]) is not None:
+            fields[_TEXT] = str(values[place])  # its length counts, blanks and all
+        status_column = None if (place := places[_STATUS]) is None else header[place]
         try:
-            yield _record(fields, line, export, source, clock)
+            yield _record(fields, status_column, line, export, source, clock)
         except UnreadableError as error:
             yield unreadable(repr(fields), line, str(error))
 
 
-def _text(value: Any) -> str | None:
-    text = value.strip() if isinstance(value, str) else str(value)
-    return None if text in _NULLS else text
-
-
 def _record(
-    fields: list[str | None], line: int, export: ExportFormat, source: Source, clock: Clock
+    fields: list[str | None], status_column: str | None, line: int, export: ExportFormat, source: Source, clock: Clock
 ) -> Record | SetAside:
     text, time, id_, sequence, connection, account, role, client, database, schema, status, error, dialect = fields
-    if time is None:
-        raise UnreadableError("it has no time")
-    outcome = _outcome(status, error, source.success_values, "status" in export.required)
+    if status is not None:
+        outcome = _status(status, status_column or "", source.success_values)
+    elif error is not None and error.lower() not in ("0", "0.0", "00000", "false"):
+        outcome = Outcome.FAILED
+    elif status_column or "status" in export.required:
+        raise UnreadableError("it has no status")
+    else:
+        outcome = Outcome.SUCCEEDED
     if outcome is None:
         return UNFINISHED
+    if time is None:
+        raise UnreadableError("it has no time")
     at, gap = clock.read(time), None
+    id_, sequence, connection = id_ and _key(id_), sequence and _key(sequence), connection and _key(connection)
     if outcome is Outcome.SUCCEEDED:
         gap = _lost_text(text, source.max_text_length or export.max_text_length)
     counter = sequence or id_ or ""
@@ -187,6 +199,16 @@ def _record(
     )
 
 
+def _key(text: str) -> str:
+    """An id that may have passed through a floating-point number."""
+    if "+" in text and _ROUNDED.fullmatch(text):
+        raise InputError(
+            f"the id {text} was rounded, as spreadsheets do, so different ids now look alike. "
+            "Use the export as it was downloaded, or export ids as text."
+        )
+    return text.removesuffix(".0")
+
+
 @cache
 def _dialect(name: str) -> str:
     try:
@@ -196,26 +218,28 @@ def _dialect(name: str) -> str:
 
 
 @cache
-def _status(status: str, success_values: tuple[str, ...]) -> Outcome | None:
+def _status(status: str, column: str, success_values: tuple[str, ...]) -> Outcome | None:
+    """None for a statement that was still running."""
+    word = plain(status)
     if success_values:
-        return Outcome.SUCCEEDED if status.lower() in map(str.lower, success_values) else Outcome.FAILED
-    if plain(status) not in _OUTCOMES:
-        raise UnreadableError("its status is not a known word (list the good ones under `success_values`)")
-    return _OUTCOMES[plain(status)]
-
-
-def _outcome(status: str | None, error: str | None, success_values: tuple[str, ...], required: bool) -> Outcome | None:
-    if status is not None:
-        return _status(status, success_values)
-    if required:
-        raise UnreadableError("it has no status")
-    return Outcome.SUCCEEDED if error is None or error.lower() in ("0", "00000", "false") else Outcome.FAILED
+        if status.lower().removesuffix(".0") in map(str.lower, success_values):
+            return Outcome.SUCCEEDED
+        return Outcome.FAILED if _OUTCOMES.get(word, Outcome.FAILED) else None
+    # Under any other name, 0 could as well be an exit code as a no.
+    if status in ("0", "1") and plain(column) in _FLAG_COLUMNS:
+        return Outcome.SUCCEEDED if status == "1" else Outcome.FAILED
+    if word not in _OUTCOMES:
+        raise UnreadableError("its status is not a known word (list the good ones under `success_values` in --conf)")
+    return _OUTCOMES[word]
 
 
 def _lost_text(text: str | None, limit: int | None) -> Gap | None:
     if text is None or (len(text) < 20 and text.strip().lower() == "<redacted>"):
         return Gap(Reason.REDACTED)
     # Cut text often parses, with a wrong table in it, so only its length can tell.
-    if limit and len(text) >= limit:
+    if len(text) == _SPREADSHEET_CELL_LENGTH:
+        return Gap(Reason.TRUNCATED, f"a spreadsheet keeps {_SPREADSHEET_CELL_LENGTH:,} characters")
+    # Each line may have lost a carriage return since it was cut.
+    if limit and len(text) * 2 >= limit and len(text) + text.count("\n") - text.count("\r") >= limit:
         return Gap(Reason.TRUNCATED, f"the log keeps {limit:,} characters")
     return None

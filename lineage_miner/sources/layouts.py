@@ -15,14 +15,10 @@ from lineage_miner.errors import InputError
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sources.exports import EXPORT_FORMATS, KNOWN_COLUMNS, export_format, export_records, field_places
 from lineage_miner.sources.lines import encoding_of, is_compressed, lines_of
-from lineage_miner.sources.postgres.entries import (
-    FIRST_LINE,
-    csvlog_entries,
-    is_csvlog,
-    jsonlog_entries,
-    stderr_entries,
-)
-from lineage_miner.sources.postgres.prefixes import Prefix, has_unexplained_words, learnt_places
+from lineage_miner.sources.postgres.detection import csvlog_style, is_jsonlog, refuse_translated, stderr_roles
+from lineage_miner.sources.postgres.entries import STRAY_LINE, csvlog_entries, jsonlog_entries, stderr_entries
+from lineage_miner.sources.postgres.guessing import Roles, guessed_prefix
+from lineage_miner.sources.postgres.prefixes import given_prefix
 from lineage_miner.sources.postgres.statements import Reader
 from lineage_miner.sources.records import Record, SetAside, UnreadableError
 from lineage_miner.sources.tables import CsvStyle, Row, csv_rows, csv_style, json_document_rows, json_rows, plain
@@ -30,7 +26,6 @@ from lineage_miner.sources.times import Clock, day_comes_first
 
 HEAD_BYTES = 512 * 1024
 _SAMPLE_CHARACTERS = 2_000_000
-_WRAPPED = re.compile(r"postgres[.\[]\d+\]: ")  # syslog and Heroku cut messages into numbered pieces
 
 Container = Literal["stderr", "csv", "jsonl", "json", "parquet", "delta", "table"]
 
@@ -45,7 +40,7 @@ class Layout:
     """For Parquet, so that files with different columns are read apart."""
     style: CsvStyle = CsvStyle()  # noqa: RUF009 (frozen)
     day_first: bool | None = None
-    prefix_places: tuple[int, int] | None = None
+    prefix_roles: Roles = ()
     splittable: bool = False
     """Whether any run of its lines can be read alone."""
 
@@ -65,7 +60,9 @@ class Layout:
         if self.format != "postgres":
             return export_records(self.rows(lines, first_line), EXPORT_FORMATS[self.format], source, self.clock(source))
         if self.container == "stderr":
-            entries = stderr_entries(lines, Prefix(source.log_line_prefix, self.prefix_places))
+            setting = source.log_line_prefix
+            prefix = guessed_prefix(self.prefix_roles) if setting is None else given_prefix(setting)
+            entries = stderr_entries(lines, prefix)
         else:
             entries = csvlog_entries(lines, self.style) if self.container == "csv" else jsonlog_entries(lines)
         return Reader(source, self.clock(source)).records(entries)
@@ -90,9 +87,9 @@ def table_layout(
     """The layout and column names of a CSV or JSON file."""
     start = next((line.strip() for line in lines if line.strip()), "")
     if start[:1] in ("{", "["):
-        by_line = any(
+        by_line = start[0] == "{" and any(
             not isinstance(row.values, UnreadableError)
-            for row in json_rows(line for line in lines[:50] if line[0] == "{")
+            for row in json_rows([start, *(line for line in lines[:50] if line[0] == "{")])
         )
         splittable = by_line and encoding_of(head) == "utf-8-sig" and not is_compressed(head)
         layout = Layout("jsonl" if by_line else "json", splittable=splittable)
@@ -124,37 +121,22 @@ def check_sample(results: Iterable[Record | SetAside]) -> None:
     """If no statement can be read, the cause is the file or a setting, not a bad record."""
     gaps: list[Gap | None] = [result.gap for result in results if isinstance(result, Record)]
     causes = [gap.detail for gap in gaps if gap and gap.reason is Reason.UNREADABLE_RECORD]
-    if causes and len(causes) == len(gaps) and causes[0] != "a line that is no PostgreSQL message":
-        remedy = " Give --time-format or --log-line-prefix." if "time" in causes[0] else ""
-        raise InputError(f"none of its first records can be read; for the first, {causes[0]}.{remedy}")
+    if causes and len(causes) == len(gaps) and causes[0] != STRAY_LINE:
+        raise InputError(f"none of its first records can be read; for the first, {causes[0]}.")
 
 
 def _postgres_layout(lines: list[str], source: Source) -> Layout | None:
     first = next(line for line in lines if line.strip())
     if first.lstrip().startswith("{") and '"' in first:
-        keys = {key.lower() for row in json_rows(lines[:20]) for key in row.header}
-        return Layout("jsonl", "postgres") if {"error_severity", "message"} <= keys else None
-    for style in map(CsvStyle, ",;\t|"):
-        if any(is_csvlog(values) for _, values in style.records(lines[:200])):
-            return Layout("csv", "postgres", style=style)
-    starts = [line for line in lines if line[0] not in "\t\n "]
-    messages = [(found[1], found[3].strip()) for line in starts if (found := FIRST_LINE.match(line))]
-    if len(messages) * 2 < len(starts) or not messages:
-        return None
-    if _WRAPPED.search(messages[0][0]):
-        raise InputError(
-            "this PostgreSQL log went through syslog, which cuts statements apart. Use the server's own file."
-        )
-    prefix, places = Prefix(source.log_line_prefix), learnt_places(messages)
-    if not any(prefix.origin(text).time for text, _ in messages):
-        raise InputError("its lines show no time. Put %m in log_line_prefix, or check --log-line-prefix.")
-    statements = [text for text, message in messages if message.startswith(("statement", "duration", "exec", "AUDIT"))]
-    if source.log_line_prefix is None and places is None and any(map(has_unexplained_words, statements)):
-        raise InputError(
-            f"cannot tell which words of the prefix {statements[0]!r} are the user and the database. "
-            "Give the server's setting with --log-line-prefix."
-        )
-    return Layout("stderr", "postgres", prefix_places=places)
+        layout = Layout("jsonl", "postgres") if is_jsonlog(lines) else None
+    elif style := csvlog_style(lines):
+        layout = Layout("csv", "postgres", style=style)
+    else:
+        roles = stderr_roles(lines, source.log_line_prefix)
+        layout = None if roles is None else Layout("stderr", "postgres", prefix_roles=roles)
+    if layout:
+        refuse_translated(lines)
+    return layout
 
 
 def _export_layout(head: bytes, lines: list[str], source: Source) -> Layout | None:

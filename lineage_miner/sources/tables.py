@@ -16,6 +16,8 @@ from lineage_miner.sources.records import UnreadableError
 
 MAX_FIELD_LENGTH = 256 * 1024 * 1024
 _MAX_TITLE_LINES = 30
+_NULL_MARKS = ("\\N", "\\\\N")
+_NULLS = frozenset(("", "NULL", "null", "None", "NaN", "nan", "NaT", "<NA>", "#N/A"))
 _NULL_MARK = re.compile(r"(?:^|(?<=[,;|\t]))\\N(?=[,;|\t\n]|$)")
 
 Quoting = Literal["doubled", "backslashed", "unquoted"]
@@ -31,6 +33,12 @@ class Row(NamedTuple):
 def plain(name: str) -> str:
     """A column's name, whatever its letter case, quotes and spacing."""
     return re.sub(r"[\W_]+", "", name).lower()
+
+
+def cell_text(value: Any) -> str | None:
+    """None for an empty cell, however the exporting program spelt that."""
+    text = value.strip() if isinstance(value, str) else str(value)
+    return None if text in _NULLS else text
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ def csv_rows(lines: Iterable[str], style: CsvStyle) -> Iterator[Row]:
         elif len(values) < len(header) or any(values[len(header) :]):
             yield Row(line, tuple(values), UnreadableError(f"it has {len(values)} fields, not {len(header)}"))
         else:
-            yield Row(line, header, [None if value == "\\N" else value for value in values])
+            yield Row(line, header, [None if value in _NULL_MARKS else value for value in values])
 
 
 def csv_style(lines: list[str], header_score: Callable[[list[str]], int]) -> tuple[CsvStyle, tuple[str, ...]] | None:

@@ -22,7 +22,8 @@ _ZONE_HOURS = {
     "NZDT": 13, "NST": -3.5, "NDT": -2.5, "AST": -4, "ADT": -3, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6,
     "PST": -8, "PDT": -7, "AKST": -9, "AKDT": -8, "HST": -10,
 }  # fmt: skip
-_ISO = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?[ T_]+\d\d?:\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*(?![AaPp][Mm]$)(.*)")
+_ISO = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?[ T_]+\d\d?:\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*(.*)")
+_HALF_OF_DAY = re.compile(r"[ap]\.?m\b", re.IGNORECASE)
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}\b")
 _NUMBER = re.compile(r"\d+(\.\d*)?([eE]\+?\d{1,2})?")
 _OFFSET = re.compile(r"(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?")
@@ -59,14 +60,14 @@ class Clock:
         try:
             if self._pattern:
                 return self._placed(datetime.strptime(text, self._pattern))
-            if found := _ISO.fullmatch(text):
+            if (found := _ISO.fullmatch(text)) and not _HALF_OF_DAY.match(found[4]):
                 minute, seconds, fraction, zone = found.groups("0")
                 return self._minute(minute, zone) + int(seconds) * 1_000_000 + int(fraction[:6].ljust(6, "0"))
             if _NUMBER.fullmatch(text) and not (len(text) in (8, 14) and text[:2] in ("19", "20") and text.isdigit()):
                 return _since_epoch(text)
             return self._placed(self._spelt_out(text))
-        except (ValueError, OverflowError):
-            raise UnreadableError("its time cannot be read") from None
+        except (ValueError, OverflowError, re.error):
+            raise UnreadableError("its time cannot be read (give its pattern with --time-format)") from None
 
     def _start_of_minute(self, minute: str, zone: str) -> int:
         year, month, day, hour, minutes = map(int, re.findall(r"\d+", minute))
@@ -83,9 +84,10 @@ class Clock:
 
     def _spelt_out(self, text: str) -> datetime:
         found = _DAY_AND_MONTH.match(text)
-        if found and self._day_first is None and int(found[1]) != int(found[3]):
+        day_first = self._day_first if self._day_first is not None else day_comes_first([text])
+        if found and day_first is None and int(found[1]) != int(found[3]):
             raise InputError(
-                f"the time {text!r} could have its day or its month first. "
+                f"the date {found[0]} could have its day or its month first. "
                 "Give --time-format, such as '%d/%m/%Y %H:%M:%S'."
             )
         if not found and not re.search(r"\d{4}|\d-[A-Za-z]{3}-\d", text):  # dateutil would fill in today's date
@@ -94,7 +96,7 @@ class Clock:
         moment = parser.parse(
             text[: zone.start(1)] if zone else text,
             default=datetime(1970, 1, 1),
-            dayfirst=bool(found and self._day_first),
+            dayfirst=bool(found and day_first),
         )
         return _EPOCH + self._placed(moment, zone[1] if zone else "") * _MICROSECOND
 
@@ -108,7 +110,8 @@ def _zone_named(name: str) -> tzinfo:
         return timezone(timedelta(hours=_ZONE_HOURS[name.upper()]))
     if name.isalpha() and len(name) <= 5:
         raise InputError(
-            f"the zone {name} means different times in different places. Give --timezone, such as Asia/Kolkata."
+            f"the zone {name} is unknown, or means different times in different places. "
+            "Give the zone that the log was written in with --timezone, such as Asia/Kolkata or America/Chicago."
         )
     try:
         return ZoneInfo(name)
@@ -122,6 +125,6 @@ def _since_epoch(text: str) -> int:
     if int(number) in _SPREADSHEET_DAYS or (number > 10**8 and len(number.as_tuple().digits) < 7 and "+" in text):
         raise InputError(f"the time {text!r} looks like a spreadsheet's rounded number. Save the column as dates.")
     for limit, scale in ((10**11, 10**6), (10**14, 10**3), (10**17, 1), (10**20, Decimal("0.001"))):
-        if number < limit:
+        if 10**8 < number < limit:  # anything less is a duration or a count
             return int(number * scale)
     raise ValueError(text)

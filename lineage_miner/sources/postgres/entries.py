@@ -10,10 +10,12 @@ from lineage_miner.sources.postgres.prefixes import Origin, Prefix
 from lineage_miner.sources.records import Record, UnreadableError, unreadable
 from lineage_miner.sources.tables import CsvStyle, json_rows
 
-LEVELS = "LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG[1-5]?"
-FIRST_LINE = re.compile(rf"(.*?)({LEVELS}|DETAIL|HINT|STATEMENT|CONTEXT|QUERY|LOCATION|BACKTRACE):  (.*)", re.DOTALL)
-_PRIMARY = re.compile(LEVELS)
-_SQL_STATE = re.compile(r"[0-9A-Z]{5}: ")  # log_error_verbosity = verbose
+_LEVELS = frozenset("LOG ERROR FATAL PANIC WARNING NOTICE INFO DEBUG DEBUG1 DEBUG2 DEBUG3 DEBUG4 DEBUG5".split())
+LEVEL = re.compile(rf"({'|'.join(sorted(_LEVELS))}|DETAIL|HINT|STATEMENT|CONTEXT|QUERY|LOCATION|BACKTRACE):  ")
+_SQL_STATE = re.compile(r"(?!AUDIT)[0-9A-Z]{5}: ")  # log_error_verbosity = verbose
+_POSITION = re.compile(r" at character \d+$")
+_JSON_ORIGIN = ("timestamp", "pid", "session_id", "user", "dbname", "application_name")
+STRAY_LINE = "a line that is no PostgreSQL message"
 
 
 @dataclass(slots=True)
@@ -25,57 +27,74 @@ class Entry:
     detail: str = ""
     statement: str = ""
     """The text that an error is about."""
+    context: str = ""
+    has_position: bool = False
+    """Whether an error points at a place in the text."""
     is_cut: bool = False
 
+    @property
+    def in_routine(self) -> bool:
+        return " function " in self.context
 
-def _messages(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Lines joined with their continuations, which the server marks with a tab."""
+
+def _messages(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    """Each line with its continuations, which the server marks with a tab."""
     start, parts = 0, list[str]()
     for number, line in enumerate(lines, 1):
-        if parts and (line[0] in "\t\n" or (line[0] == " " and not FIRST_LINE.match(line))):
+        if parts and (line[0] in "\t\n" or (line[0] == " " and not LEVEL.search(line))):
             parts.append(line.removeprefix("\t"))
             continue
         if parts:
-            yield start, "".join(parts)
+            yield start, parts
         start, parts = number, [line]
     if parts:
-        yield start, "".join(parts)
+        yield start, parts
 
 
 def stderr_entries(lines: Iterable[str], prefix: Prefix) -> Iterator[Entry | Record]:
     entry = None
-    for number, text in _messages(lines):
-        found = FIRST_LINE.match(text) if text[:1] != "\t" else None
-        if found is None or "\n" in found[1]:
+    for number, parts in _messages(lines):
+        text = "".join(parts)
+        found = LEVEL.search(parts[0]) if text[0] != "\t" else None
+        if found is None:
             if text.strip():
-                yield unreadable(text, number, "a line that is no PostgreSQL message")
+                if entry and not (entry.statement or entry.message).endswith(";"):
+                    entry.is_cut = True  # this may be the rest of it, with its tab lost
+                yield unreadable(text, number, STRAY_LINE)
             continue
-        level, message = found[2], found[3].rstrip("\n")
-        if _PRIMARY.fullmatch(level):
+        level, message = found[1], text[found.end() :].rstrip("\n")
+        if level in _LEVELS:
             if entry:
                 yield entry
             message = message[7:] if _SQL_STATE.match(message) else message
-            entry = Entry(number, level, message, prefix.origin(found[1]))
-            entry.is_cut = not text.endswith(("\n", ";"))  # the file was copied while the server wrote it
-        elif entry and level == "DETAIL":
+            entry = Entry(number, level, message, prefix(text[: found.start()]))
+            entry.has_position = level == "ERROR" and bool(_POSITION.search(message))
+        elif entry is None:
+            continue
+        elif level == "DETAIL":
             entry.detail = message
-        elif entry and level == "STATEMENT":
+        elif level == "STATEMENT":
             entry.statement = message
+        elif level == "CONTEXT":
+            entry.context = message
+        if not text.endswith(("\n", ";")):  # the file was copied while the server wrote it
+            entry.is_cut = True
     if entry:
         yield entry
 
 
 def is_csvlog(values: list[str] | None) -> bool:
-    return values is not None and len(values) >= 22 and bool(_PRIMARY.fullmatch(values[11]))
+    return values is not None and len(values) >= 22 and values[11] in _LEVELS
 
 
 def csvlog_entries(lines: Iterable[str], style: CsvStyle) -> Iterator[Entry | Record]:
-    for line, values in style.records(lines):
-        if values and is_csvlog(values):
-            origin = Origin(*(values[n] or None if n < len(values) else None for n in (0, 3, 5, 1, 2, 22)))
-            yield Entry(line, values[11], values[13], origin, values[14], values[19])
-        elif values is None or (any(values) and values[0].lower() != "log_time"):
-            yield unreadable(repr(values or line), line, "it is no csvlog record")
+    for line, row in style.records(lines):
+        if row and is_csvlog(row):
+            application = row[22] if len(row) > 22 else None
+            origin = Origin(*(value or None for value in (row[0], row[3], row[5], row[1], row[2], application)))
+            yield Entry(line, row[11], row[13], origin, row[14], row[19], row[18], bool(row[20]))
+        elif row is None or (any(row) and row[0].lower() != "log_time"):
+            yield unreadable(repr(row or line), line, "it is no csvlog record")
 
 
 def jsonlog_entries(lines: Iterable[str]) -> Iterator[Entry | Record]:
@@ -87,7 +106,8 @@ def jsonlog_entries(lines: Iterable[str]) -> Iterator[Entry | Record]:
         if "error_severity" not in row:
             yield unreadable(repr(row), line, "it is no jsonlog record")
             continue
-        names = ("timestamp", "pid", "session_id", "user", "dbname", "application_name")
-        origin = Origin(*(row.get(name) or None for name in names))
-        message, detail, statement = (row.get(name, "") for name in ("message", "detail", "statement"))
-        yield Entry(line, row["error_severity"], message, origin, detail, statement)
+        origin = Origin(*(row.get(name) or None for name in _JSON_ORIGIN))
+        message, detail, statement, context = (
+            row.get(key, "") for key in ("message", "detail", "statement", "context")
+        )
+        yield Entry(line, row["error_severity"], message, origin, detail, statement, context, "cursor_position" in row)

@@ -5,58 +5,41 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
 from lineage_miner.config import Source
-from lineage_miner.dialects import DIALECTS
 from lineage_miner.model import Gap, Outcome, Reason
 from lineage_miner.sources.postgres.entries import Entry
-from lineage_miner.sources.postgres.prefixes import login_in
+from lineage_miner.sources.postgres.executions import EXECUTE, POSTGRES, PREPARE, Execution, Mode, statements_in
+from lineage_miner.sources.postgres.guessing import login_in
 from lineage_miner.sources.records import NOT_A_STATEMENT, REPEATED, Record, SetAside, UnreadableError, unreadable
 from lineage_miner.sources.tables import MAX_FIELD_LENGTH
 from lineage_miner.sources.times import Clock
-from lineage_miner.sql.text.tokens import render, split, tokenize
 
-_LOGGED = re.compile(
-    r"(duration: [\d.]+ ms\s+)?(?:statement|(execute fetch from|execute|parse|bind) [^:\n]*): ?(.*)", re.DOTALL
-)
-_EXECUTE = re.compile(r"\s*execute\s", re.IGNORECASE)
-_PREPARE = re.compile(r"\s*prepare\s.*?\bas\s", re.IGNORECASE | re.DOTALL)
-_CONTAINER = re.compile(r"\s*(call|do)\b", re.IGNORECASE)
-_POSTGRES = DIALECTS["postgres"]
+_LOGGED = re.compile(r"(duration: [\d.]+ ms\s+)?(?:statement|(execute fetch from|execute|parse|bind) [^\n]*?):(?: |$)")
+_BARE_DURATION = re.compile(r"duration: [\d.]+ ms\s*")
+_SYNTAX_ERROR = re.compile(r" at or near | at end of input")
+_CRASH = re.compile(r"(?:server process|client backend) \(PID (\d+)\) (?:was terminated|exited)")
+_CUT = Gap(Reason.TRUNCATED, "its text is cut off by the end of the file or a stray line")
+_MAYBE_UNDONE = Gap(Reason.OPEN_TRANSACTION, "it may be part of a routine that failed; add `function` to pgaudit.log")
 
-Result = Record | SetAside
-
-
-@dataclass
-class _Execution:
-    """What a connection last ran. It is held until the connection's next message shows how it ended."""
-
-    record: Record
-    modes: set[str]
-    audited: dict[str, str] = field(default_factory=dict)
-    """pgAudit's ids for the statements in its text, each with its command."""
-    nested: dict[str, Record] = field(default_factory=dict)
-
-    def results(self, outcome: Outcome | None = None) -> Iterator[Result]:
-        records = [self.record, *self.nested.values()]
-        if self.nested and _CONTAINER.match(self.record.text):  # what it ran is known first hand
-            yield REPEATED
-            records = records[1:]
-        yield from (record._replace(outcome=outcome) if outcome else record for record in records)
+Results = Iterator[Record | SetAside]
 
 
 class Reader:
+    """Gives one result for each entry, though not always in their order."""
+
     def __init__(self, source: Source, clock: Clock) -> None:
         self._source = source
         self._clock = clock
-        self._last: dict[str | None, _Execution] = {}
+        # By process id, of which a server has only so many, however many connections it sees.
+        self._last: dict[str | None, Execution] = {}
         self._logins: dict[str | None, tuple[str, str, str | None]] = {}
+        self._sessions: dict[str | None, str] = {}
 
-    def records(self, entries: Iterable[Entry | Record]) -> Iterator[Result]:
+    def records(self, entries: Iterable[Entry | Record]) -> Results:
         csv.field_size_limit(MAX_FIELD_LENGTH)
         for entry in entries:
-            if isinstance(entry, Record):
+            if not isinstance(entry, Entry):
                 yield entry
                 continue
             try:
@@ -66,133 +49,153 @@ class Reader:
         for execution in self._last.values():
             yield from execution.results()
 
-    def _read(self, entry: Entry) -> Iterator[Result]:
-        process, message = entry.origin.session or entry.origin.pid, entry.message
+    def _read(self, entry: Entry) -> Results:
+        pid, session, message = entry.origin.pid, entry.origin.session, entry.message
+        if session and self._sessions.setdefault(pid, session) != session:
+            self._sessions[pid] = session
+            yield from self._forget(pid)
         if entry.level in ("ERROR", "FATAL", "PANIC"):
-            yield from self._error(entry, process)
-        elif message.startswith("AUDIT: "):
-            yield from self._audit(entry, process)
-        elif entry.level == "LOG" and (found := _LOGGED.match(message)):
-            yield from self._logged(entry, process, *found.groups())
-        elif (login := login_in(message)) or message.startswith("disconnection: "):
-            # A process id is used again, so both ends of a connection clear what it held.
-            record = self._record(entry, process, message[:13], Outcome.DISCONNECTED)
-            yield from self._finish(process)
-            yield record
-            self._logins.pop(process, None)
-            self._logins.update({process: login} if login else {})
-        else:
+            yield from self._error(entry)
+        elif entry.statement:  # a routine's own message: the server attaches no STATEMENT to the ones below
             yield NOT_A_STATEMENT
+        elif message.startswith("AUDIT: "):
+            yield from self._audit(entry)
+        elif entry.level != "LOG":
+            yield NOT_A_STATEMENT
+        elif found := _LOGGED.match(message):
+            yield from self._logged(entry, found[1] is not None, found[2], _tidy(message[found.end() :]))
+        else:
+            yield from self._event(entry)
 
-    def _finish(self, process: str | None, outcome: Outcome | None = None) -> Iterator[Result]:
-        if execution := self._last.pop(process, None):
-            yield from execution.results(outcome)
+    def _event(self, entry: Entry) -> Results:
+        pid, message = entry.origin.pid, entry.message
+        if (login := login_in(message)) or message.startswith("disconnection: "):
+            # A process id is used again, so both ends of a connection clear what it held.
+            record = self._record(entry, message[:13], Outcome.DISCONNECTED)
+            yield from self._forget(pid)
+            if login:
+                self._logins[pid] = login
+            yield record
+            return
+        if _BARE_DURATION.fullmatch(message) and (last := self._last.get(pid)) and last.is_announced:
+            last.modes.add("duration")
+        elif (crash := _CRASH.match(message)) and (last := self._last.get(crash[1])) and not last.has_ended:
+            running = _tidy(entry.detail.removeprefix("Failed process was running: "))
+            if running and last.text.startswith(running):  # the server keeps only the start of the text
+                yield from self._finish(crash[1], Outcome.FAILED)
+        yield NOT_A_STATEMENT
 
-    def _start(self, process: str | None, execution: _Execution) -> Iterator[Result]:
-        yield from self._finish(process)
-        self._last[process] = execution
+    def _finish(self, pid: str | None, outcome: Outcome | None = None, gap: Gap | None = None) -> Results:
+        execution = self._last.pop(pid, None)
+        return execution.results(outcome, gap) if execution else iter(())
 
-    def _record(self, entry: Entry, process: str | None, text: str, outcome: Outcome) -> Record:
-        origin, source = entry.origin, self._source
-        if origin.time is None:
-            raise UnreadableError("its prefix has no time, or is not the one given")
-        at = self._clock.read(origin.time)
-        user, database, application = self._logins.get(process, (None, None, None))
-        connection = origin.session or (origin.pid and f"{origin.pid}/{origin.user or ''}/{origin.database or ''}")
-        gap = (
-            Gap(Reason.TRUNCATED, "the file ends inside it") if entry.is_cut and outcome is not Outcome.FAILED else None
-        )
+    def _forget(self, pid: str | None) -> Results:
+        self._logins.pop(pid, None)
+        return self._finish(pid)
+
+    def _record(self, entry: Entry, text: str, outcome: Outcome) -> Record:
+        time, pid, session, user, database, application = entry.origin
+        if time is None or pid is None:
+            raise UnreadableError("its time or process cannot be told (give --log-line-prefix for a stderr log)")
+        at = self._clock.read(time)
+        login = self._logins.get(pid, (None, None, None))
+        is_cut = entry.is_cut and outcome in (Outcome.STARTED, Outcome.SUCCEEDED)
         return Record(
             text,
             at,
             entry.line,
-            _POSTGRES.name,
-            Outcome.LOST if gap else outcome,
-            f"{at} {origin.pid or origin.session}",
-            connection=connection,
-            account=origin.user or user,
-            client=origin.application or application,
-            catalog=origin.database or database or source.database,
-            schema=source.schema,
-            gap=gap,
+            POSTGRES.name,
+            Outcome.LOST if is_cut else outcome,
+            f"{at} {pid}",
+            connection=session or f"{pid}/{user or ''}/{database or ''}",
+            account=user or login[0],
+            client=application or login[2],
+            catalog=database or login[1] or self._source.database,
+            schema=self._source.schema,
+            gap=_CUT if is_cut else None,
         )
 
-    def _logged(
-        self, entry: Entry, process: str | None, duration: str | None, step: str | None, text: str
-    ) -> Iterator[Result]:
-        mode, last = "duration" if duration else "statement", self._last.get(process)
-        if step in ("parse", "bind", "execute fetch from"):
+    def _logged(self, entry: Entry, has_duration: bool, step: str | None, text: str) -> Results:
+        if step not in (None, "execute"):
             yield REPEATED
-        elif last and mode not in last.modes and _same(text, last):
+            return
+        pid = entry.origin.pid
+        mode: Mode = "duration" if has_duration else "execute" if step else "statement"
+        last = self._last.get(pid)
+        # `statement:` always comes first, but pgAudit writes at the bind, before `execute:`.
+        if last and mode != "statement" and mode not in last.modes and not last.has_ended and last.is_logged_as(text):
             last.modes.add(mode)
             yield REPEATED
-        else:
-            prepared = entry.detail.removeprefix("prepare: ") if entry.detail.startswith("prepare: ") else ""
-            if _EXECUTE.match(text) and prepared:  # the PREPARE may be in a log that was never mined
-                text = "; ".join([*(s for s in _statements(prepared) if _PREPARE.match(s)), text])
-            record = self._record(entry, process, text, Outcome.SUCCEEDED if duration else Outcome.STARTED)
-            yield from self._start(process, _Execution(record, {mode}))
+            return
+        whole = text
+        if entry.detail.startswith("prepare: ") and EXECUTE.match(text):  # its PREPARE may never have been mined
+            whole = "; ".join([*filter(PREPARE.match, statements_in(entry.detail.removeprefix("prepare: "))), text])
+        record = self._record(entry, whole, Outcome.SUCCEEDED if has_duration else Outcome.STARTED)
+        self._last[pid] = Execution(record, text, {mode})
+        if last:
+            yield from last.results()
 
-    def _error(self, entry: Entry, process: str | None) -> Iterator[Result]:
-        last = self._last.get(process)
-        # A syntax error is logged with no `statement:` line of its own, so the text must be compared.
-        if entry.statement:
-            is_about_last = last is not None and _same(entry.statement, last)
-        else:
-            is_about_last = entry.level == "ERROR" and not entry.message.startswith("syntax error")
-        if last and is_about_last and "duration" not in last.modes:
-            yield from self._finish(process, Outcome.FAILED)
+    def _error(self, entry: Entry) -> Results:
+        pid, text = entry.origin.pid, _tidy(entry.statement)
+        last = self._last.get(pid)
+        if last and not last.has_ended and _is_about(entry, text, last):
+            yield from self._finish(pid, Outcome.FAILED)
             yield NOT_A_STATEMENT
-        elif entry.statement or (entry.level == "ERROR" and entry.origin.user):
-            record = self._record(entry, process, entry.statement, Outcome.FAILED)
-            yield from self._finish(process)
+        elif last and last.caller and not last.is_announced and text == last.caller.text:
+            caller, last.caller = last.caller, None
+            yield from caller.results(Outcome.FAILED)
+            yield from self._finish(pid, Outcome.FAILED)
+            yield NOT_A_STATEMENT
+        elif text or (entry.level == "ERROR" and (last or entry.origin.user or pid in self._logins)):
+            record = self._record(entry, text, Outcome.FAILED)  # even with no text, it ends a transaction
+            # Where calls are not audited, what a routine ran looks like a statement of its own.
+            if last and last.modes == {"audit"} and entry.in_routine:
+                yield from self._finish(pid, Outcome.LOST, _MAYBE_UNDONE)
+            yield from self._finish(pid)
             yield record
         else:
             yield NOT_A_STATEMENT
 
-    def _audit(self, entry: Entry, process: str | None) -> Iterator[Result]:
+    def _audit(self, entry: Entry) -> Results:
         try:
-            _, number, _, _, command, _, _, text, *_ = next(csv.reader([entry.message]))
+            _, number, _, class_, command, _, _, text, _, *_ = next(csv.reader([entry.message]))
         except (ValueError, csv.Error):
             raise UnreadableError("it is no whole pgAudit record") from None
-        last = self._last.get(process)
-        if last and (number in last.audited or _continues(text, command, last)):
+        pid, text = entry.origin.pid, _tidy(text)
+        last = self._last.get(pid)
+        if last and (number in last.audited or last.goes_on_with(text, command)):
             last.modes.add("audit")
             last.audited.setdefault(number, command)
-            if text == "<previously logged>" or _same(text, last) or _EXECUTE.match(text) or text in last.nested:
+            is_repeat = text == "<previously logged>" or (last.nested and last.nested[-1].text == text)
+            if is_repeat or command == "EXECUTE" or last.is_logged_as(text):
                 yield REPEATED
             else:
-                last.nested[text] = self._record(entry, process, text, Outcome.STARTED)
+                last.nested.append(self._record(entry, text, Outcome.STARTED))
+            last.has_nested_writes |= class_ == "WRITE" and bool(last.nested)
             return
-        # An EXECUTE is audited under the text of its PREPARE.
-        if command != "PREPARE" and (head := _PREPARE.match(text)) and len(_statements(text)) == 1:
-            text = text[head.end() :]
-        record = self._record(entry, process, text, Outcome.STARTED)
+        ran = text
+        if command != "PREPARE" and (head := PREPARE.match(text)) and len(statements_in(text)) == 1:
+            ran = text[head.end() :]  # an EXECUTE
+        record = self._record(entry, ran, Outcome.STARTED)
         if text in ("<not logged>", "<previously logged>"):
             record = record._replace(outcome=Outcome.LOST, gap=Gap(Reason.REDACTED))
-        yield from self._start(process, _Execution(record, {"audit"}, {number: command}))
+        execution = self._last[pid] = Execution(record, text, {"audit"}, {number: command})
+        if last and last.is_announced and not last.has_ended and not last.audited:
+            execution.caller = last
+        elif last:
+            yield from last.results()
 
 
-def _same(text: str, execution: _Execution) -> bool:
-    """Whether a text is the execution's own, which may have gained or lost a PREPARE before it."""
-    ours, text = execution.record.text.strip(), text.strip()
-    if ours == text:
-        return True
-    if _EXECUTE.match(text):
-        return ours.endswith(text) or (bool(execution.audited) and "duration" not in execution.modes)
-    return bool(_PREPARE.match(text)) and (text.endswith(ours) or (ours.startswith(text.rstrip(";")) and ours != text))
+def _tidy(text: str) -> str:
+    """The text as all three file formats can give it."""
+    return text.strip().replace("\r\n", "\n")
 
 
-def _continues(text: str, command: str, last: _Execution) -> bool:
-    """pgAudit gives each statement of one text its own id, and the whole text to each."""
-    if "audit" not in last.modes:
-        return "duration" not in last.modes and _same(text, last)
-    if text != last.record.text or ";" not in text.rstrip("; \n"):
+def _is_about(error: Entry, text: str, last: Execution) -> bool:
+    """A statement that cannot be parsed has no message of its own, so an error need not be about the last one."""
+    if text:
+        return last.is_logged_as(text) or (error.is_cut and last.text.startswith(text))
+    if error.level != "ERROR" or _SYNTAX_ERROR.search(error.message):
         return False
-    statements = _statements(text)
-    times = max(1, sum(statement.upper().startswith(command.split()[0]) for statement in statements))
-    return len(last.audited) < len(statements) and list(last.audited.values()).count(command) < times
-
-
-def _statements(text: str) -> list[str]:
-    return [render(tokens) for tokens in split(tokenize(text, _POSTGRES), ";")]
+    # An error with a position comes before running, and only `statement:` is logged that early.
+    return "statement" in last.modes or not error.has_position
