@@ -165,6 +165,7 @@ def _explained(file: Path, node: yaml.Node, place: tuple[int | str, ...], kind: 
     message = {
         "tuple_type": "Expected a list: start each entry with `- `.",
         "string_type": "Expected text: put the value in quotes.",
+        "dict_type": "Expected keys with values, each on its own indented line.",
         "dataclass_type": "Expected keys with values, as in conf/lineage.yaml.",
     }.get(kind, message.removeprefix("Value error, "))
     key_path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")

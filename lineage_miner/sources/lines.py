@@ -59,6 +59,13 @@ def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
         raise EOFError("the gzip data is cut short")
 
 
+def _line_ending(text: str) -> str:
+    """Spreadsheets on the Mac end rows with a carriage return alone, but keep line feeds inside cells."""
+    text = text.rstrip("\n")
+    is_mac = text.count("\r") > max(1, text.count("\n")) and "\r\n" not in text and "\n" not in text[: text.find("\r")]
+    return "\r" if is_mac else "\n"
+
+
 def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
     """Each line ends in one line feed, but for a last line that had none."""
     chunks = (chunk for chunk in decompressed(chunks) if chunk)
@@ -70,7 +77,7 @@ def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
     for chunk in chain([first], chunks):
         text = decoder.decode(chunk).replace("\0", "")
         if not ending and ("\n" in text or "\r" in text):
-            ending = "\r" if text.count("\r") > 1 and "\n" not in text.rstrip("\n") else "\n"
+            ending = _line_ending(text)
         *lines, last = text.split(ending or "\n")
         if lines:
             lines[0], unfinished = "".join(unfinished) + lines[0], []

@@ -1,0 +1,37 @@
+import pytest
+
+from lineage_miner.dialects import DIALECTS
+from lineage_miner.errors import InputError
+from lineage_miner.sources.catalogs import tables_in
+
+HEADER = "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,COLUMN_NAME,ORDINAL_POSITION,DELETED\n"
+
+
+def tables(content, dialect="snowflake", database=None):
+    return tables_in(content.encode(), DIALECTS[dialect], database)
+
+
+@pytest.mark.parametrize("null", ["", "NULL", "\\N", "None", "NaT", "false"])
+@pytest.mark.parametrize("case", [str.upper, str.lower])
+def test_live_columns_in_order(null, case):
+    rows = "PROD,RAW,T,B,10,{0}\nPROD,RAW,T,OLD,2,2024-01-01\nPROD,RAW,T,A,2,{0}\n"
+    assert tables(case(HEADER + rows).format(null)) == {"prod.raw.t": ["a", "b"]}
+
+
+def test_names_are_as_stored_and_the_database_can_be_given():
+    row = '{"table_schema": "mart", "table_name": "By Country", "column_name": "Id", "ordinal_position": 1}'
+    assert tables(row, "postgres", "shop") == {"shop.mart.By Country": ["Id"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("table_schema,table_name,column_name\nraw,t,a\n", "ordinal_position is missing"),
+        (HEADER + "PROD,RAW,T,A,,\n", "line 2 lacks"),
+        (HEADER + "PROD,RAW,T,A,1,\nPROD,RAW\n", "line 3 cannot be read"),
+        (HEADER + "PROD,RAW,T,A,1,\nPROD,RAW,T,OLD,1,\n", "second column at position 1"),
+    ],
+)
+def test_a_doubtful_export_is_refused(content, cause):
+    with pytest.raises(InputError, match=cause):
+        tables(content)
