@@ -1,0 +1,30 @@
+-- Unloads Snowflake's recent statements for mining. Run it nightly, with a role that can read
+-- SNOWFLAKE.ACCOUNT_USAGE and write to the stage. Written from the documented columns; not yet run on Snowflake.
+--
+-- The files hold statement text with its literals: guard the stage as you would the data.
+
+COPY INTO @lineage_exports/query_history/
+FROM (
+    SELECT
+        history.query_id,
+        history.query_text,
+        -- Parquet unloading takes no zoned times, and a time with no zone is read as UTC.
+        CONVERT_TIMEZONE('UTC', history.start_time)::TIMESTAMP_NTZ AS start_time,
+        -- As text, so that no tool on the way rounds it.
+        history.session_id::VARCHAR AS session_id,
+        history.user_name,
+        history.role_name,
+        history.database_name,
+        history.schema_name,
+        history.execution_status,
+        sessions.client_application_id
+    FROM snowflake.account_usage.query_history AS history
+    -- An outer join, because SESSIONS is filled later than QUERY_HISTORY.
+    LEFT JOIN snowflake.account_usage.sessions AS sessions ON sessions.session_id = history.session_id
+    -- Rows arrive late, so each export overlaps the last. A query id is counted once.
+    -- Filter on nothing else: USE, BEGIN and ROLLBACK decide what other statements mean.
+    WHERE history.end_time >= DATEADD(day, -2, CURRENT_TIMESTAMP())
+)
+FILE_FORMAT = (TYPE = PARQUET)  -- or (TYPE = CSV FIELD_OPTIONALLY_ENCLOSED_BY = '"')
+HEADER = TRUE                   -- without it the columns have no names, and the files are refused
+INCLUDE_QUERY_ID = TRUE;        -- new file names each night

@@ -1,0 +1,47 @@
+# Settings for `lineage-miner mine --conf FILE` and `jobs/mine_lineage.py --conf FILE`.
+# Every key is described in docs/logs.md. Relative paths start from this file's folder.
+
+# The folder or URI of the Delta store.
+store: ../lineage
+
+# Where statements come from. Each entry has exactly one of `path`, `table` and `jdbc`.
+sources:
+  # A file, a folder or a glob. Each file's format is detected, so `path` alone is often enough.
+  - path: /var/log/postgresql/*.log*
+    # log_line_prefix: "%m [%p] %q%u@%d "  # only if it cannot be guessed
+    # timezone: Asia/Kolkata               # for times with no zone, or an ambiguous one such as IST
+    # schema: mart, public                 # the search path that connections start with
+
+  # Snowflake's history, as exports/snowflake_query_history.sql unloads it.
+  # - path: s3a://example-logs/snowflake/query_history/
+  #   format: snowflake
+
+  # Any table of statements in Spark's catalog, with the columns that are not found by name.
+  # - table: ops.gateway.statements
+  #   format: generic
+  #   dialect: trino
+  #   database: hive
+  #   columns: {text: body, time: submitted, account: principal, status: result}
+  #   success_values: [FINISHED]
+  #   max_text_length: 65535               # text this long was cut, and becomes a gap
+
+  # The result of a query. Under `lineage-miner mine`, list the driver's jar in `spark.jars`.
+  # - jdbc:
+  #     url: jdbc:postgresql://db.example.com/ops
+  #     query: select started_at, login, sql_text, status from statements where started_at > current_date - 2
+  #     user: lineage
+  #     password_env: LINEAGE_DB_PASSWORD  # the name of the variable, never the password
+  #   dialect: postgres
+
+# Exports of information_schema.columns, made with the queries in exports/. They expand `SELECT *`
+# and place unqualified columns for tables whose DDL is not in the log.
+catalogs:
+  # - path: /srv/exports/columns.csv
+  #   dialect: postgres                    # needed only if the logs are in several dialects
+
+# The Spark session that `lineage-miner mine` starts. Under spark-submit this section is not used.
+spark:
+  driver_memory: 2g
+  # jars: [jars/delta-spark.jar, jars/delta-storage.jar]
+  # settings:
+  #   spark.local.dir: /scratch
