@@ -12,6 +12,8 @@ import struct
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from importlib.metadata import version
 from typing import IO
 
@@ -53,31 +55,47 @@ class Sandbox:
         self._child: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         atexit.register(self.close)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._disown)
 
     def analyse(self, shape: str, dialect: Dialect) -> bytes:
         """The encoded effects of a shape."""
         seconds = self._seconds + SECONDS_PER_MEGABYTE * len(shape) / 1e6
+        request = f"{dialect.name} {seconds} {shape}".encode(errors="replace")
         with self._lock:
-            child = self._child if self._child and self._child.poll() is None else self._start()
-            assert child.stdin and child.stdout
-            effects = None
-            try:
-                _send(child.stdin, f"{dialect.name} {seconds} {shape}".encode(errors="replace"))
-                effects = _receive(child.stdout)
-            finally:
-                if effects is None:  # also on an interrupt, lest its answer reach the next caller
-                    self.close()
+            deadline = time.monotonic() + seconds
+            effects = self._ask(request)
+            # A gap is stored for good, and an early death may have been no fault of this shape.
+            if effects is None and time.monotonic() < deadline:
+                effects = self._ask(request)
         return effects or encode((Gap(Reason.TOO_COMPLEX, "the parser ran out of time or memory"),))
 
+    def _ask(self, request: bytes) -> bytes | None:
+        answer = None
+        try:
+            child = self._child or self._start()
+            assert child.stdin and child.stdout
+            with suppress(BrokenPipeError):
+                _send(child.stdin, request)
+                answer = _receive(child.stdout)
+        finally:
+            if answer is None:  # also on an interrupt, lest its answer reach the next caller
+                self.close()
+        return answer
+
     def _start(self) -> subprocess.Popen[bytes]:
-        # Spark puts shipped code on this process's path only.
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        # Spark puts shipped code on this process's path only. The working directory must not shadow any of it.
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path)), "PYTHONSAFEPATH": "1"}
         command = [sys.executable, "-c", f"from {__name__} import serve; serve()"]
         self._child = child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         assert child.stdout
         if _receive(child.stdout) is None:
             raise SetupError(f"The SQL parser does not start under {sys.executable}. Install lineage-miner there.")
         return child
+
+    def _disown(self) -> None:
+        """After a fork, two processes that shared one child would read each other's answers."""
+        self._child, self._lock = None, threading.Lock()
 
     def close(self) -> None:
         if child := self._child:
@@ -105,7 +123,10 @@ def _answer_requests() -> None:
     while request := _receive(sys.stdin.buffer):
         dialect, seconds, shape = request.decode().split(" ", 2)
         faulthandler.dump_traceback_later(float(seconds), exit=True, file=nowhere)
-        effects = encode(analyse(shape, DIALECTS[dialect]))
+        try:
+            effects = encode(analyse(shape, DIALECTS[dialect]))
+        except RecursionError:
+            effects = encode((Gap(Reason.TOO_COMPLEX, "nested too deeply"),))
         faulthandler.cancel_dump_traceback_later()
         _send(sys.stdout.buffer, effects)
 

@@ -1,13 +1,18 @@
-"""Which literals decide lineage, and so stay in a shape. Judged by their surroundings alone, never by value."""
+"""Which literals decide lineage, and so stay in a shape.
+
+They are judged by their surroundings alone: never by their value, nor by how many tokens away something is, since the
+batch shaper changes both.
+"""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 from lineage_miner.dialects import Dialect
-from lineage_miner.sql.text.tokens import END, Token, key_at
+from lineage_miner.sql.text.tokens import CLOSING, END, OPENING, Token, key_at
 
 
 class Role(Enum):
@@ -19,15 +24,83 @@ class Role(Enum):
 
 @dataclass
 class Bracket:
-    """The statement itself, or a pair of brackets within it."""
+    """The text itself, or a pair of brackets within it."""
 
     opener: str = ""
-    """The word before the bracket, or the statement's first word."""
+    """The word before the bracket."""
     parent: Bracket | None = None
     argument: int = 0
     ordering: bool = False
     """Whether a GROUP BY or ORDER BY list is being read."""
     pivot_list: bool = False
+    selects: bool = False
+    """Whether the word SELECT has been read."""
+    last_closed: str = ""
+    """The opener of the last bracket that closed within this one."""
+
+
+NEW_STATEMENT_AFTER = frozenset("; begin then else loop do".split())
+_MODIFIERS = frozenset(
+    "or replace alter temp temporary persistent secure external aggregate database scoped storage api security "
+    "notification catalog access service application".split()
+)
+
+
+class Statement:
+    """What is known of the statement that is being read."""
+
+    def __init__(self, tokens: list[Token], start: int, dialect: Dialect) -> None:
+        self.tokens, self.start, self.dialect = tokens, start, dialect
+        self.verb = key_at(tokens, start)
+        self.has_body = False
+        """Whether a query or an expression has begun, after which `a = b` is no longer an option and its value."""
+
+    @cached_property
+    def kind_index(self) -> int:
+        """Where CREATE or ALTER says what kind of thing it is about."""
+        index = self.start + 1
+        while key_at(self.tokens, index) in _MODIFIERS:
+            is_named = key_at(self.tokens, index + 1) not in ("scoped", "integration", "role")
+            if self.tokens[index].key in ("database", "catalog") and is_named:
+                break
+            index += 1
+        return index
+
+    @cached_property
+    def setting_index(self) -> int:
+        """Where SET names its setting."""
+        return self.start + 1 + (key_at(self.tokens, self.start + 1) in ("local", "session"))
+
+    @cached_property
+    def is_routine(self) -> bool:
+        if self.verb == "with":  # Snowflake's WITH p AS PROCEDURE
+            return key_at(self.tokens, self.start + 3) == "procedure"
+        return self.verb == "create" and key_at(self.tokens, self.kind_index) in ("procedure", "function")
+
+    @cached_property
+    def is_in_sql(self) -> bool:
+        """Whether a routine or a DO block is written in SQL. Its language may come before or after its body."""
+        depth = 0
+        for index in range(self.start + 1, len(self.tokens)):
+            key = self.tokens[index].key
+            depth += (key in OPENING) - (key in CLOSING)
+            if key in NEW_STATEMENT_AFTER or (not depth and key in ("select", "return")):
+                break
+            if not depth and key == "api_integration":
+                return False
+            is_clause = key == "language" and key_at(self.tokens, index - 1) not in (".", "function", "procedure")
+            if not depth and is_clause:
+                return key_at(self.tokens, index + 1) in ("sql", "plpgsql")
+        return True
+
+    @cached_property
+    def renames(self) -> bool:
+        """Whether it calls sp_rename."""
+        index = self.start + (self.verb in ("exec", "execute"))
+        index += 2 * (key_at(self.tokens, index + 1) == "=")
+        while "." in (key_at(self.tokens, index), key_at(self.tokens, index + 1)):
+            index += 1
+        return key_at(self.tokens, index) == "sp_rename"
 
 
 LOCATION_FUNCTIONS = frozenset(
@@ -39,89 +112,129 @@ _NAME_FUNCTIONS = {  # how many leading arguments are names
 }  # fmt: skip
 _BEFORE_LOCATION = frozenset("inpath infile outfile dumpfile directory bulk".split())
 _MOVERS = frozenset("copy unload bulk".split())
+_OPTION_LISTS = ("options", "files")
 _CODE_ARGUMENTS = frozenset("unload exec execute immediate to_query".split())
-_AFTER_ORDINAL = frozenset(
-    ", ) ; asc desc nulls limit offset fetch having order qualify window union except intersect minus with on for "
-    "into sort distribute cluster settings format returning option when end insert select update delete create".split()
-)
-_CREDENTIALS_IN_URI = re.compile(r"(?<=://)[^/@]*:[^@]*@|[?;].*", re.DOTALL)
+_QUOTES_BODIES = frozenset("ansi postgres redshift snowflake".split())
+_OPERATORS = frozenset("and or xor not in is like ilike between div mod".split())
+_BEFORE_VALUE = frozenset("date time timestamp interval binary not distinct distinctrow all n".split())
+_NAMESPACE_SETTINGS = frozenset("search_path @@dataset_id @@dataset_project_id".split())
+
+_NAMES_CONTAINER = ("abfs", "abfss", "wasb", "wasbs", "oci")
 
 
 def without_credentials(location: str) -> str:
     """
     >>> without_credentials("s3://key:secret@bucket/path?signature=abc")
     's3://bucket/path'
+    >>> without_credentials("abfss://container@account.dfs.core.windows.net/path")
+    'abfss://container@account.dfs.core.windows.net/path'
     """
-    return _CREDENTIALS_IN_URI.sub("", location)
+    scheme, mark, rest = location.partition("://")
+    if "@" in rest:
+        user, _, _ = rest.partition("@")
+        authority, colon, after = rest.partition(":")
+        has_port = re.match(r"\d{1,5}/", after) and not scheme.lower().startswith("s3")
+        if colon and "/" not in authority and not has_port and "@" in after:
+            rest = _after_user(after)
+        elif "/" not in user and scheme.lower() not in _NAMES_CONTAINER:
+            rest = _after_user(rest)
+    return re.split("[?;#]" if scheme.lower().startswith("http") else "[?;]", scheme + mark + rest, maxsplit=1)[0]
 
 
-def is_structural_number(tokens: list[Token], index: int, bracket: Bracket) -> bool:
+def _after_user(text: str) -> str:
+    """A password may hold slashes, or else `@`: it ends at the last `@` before the slash that follows the first."""
+    host, slash, path = text.partition("@")[2].partition("/")
+    return host.rpartition("@")[2] + slash + path
+
+
+def is_structural_number(index: int, bracket: Bracket, statement: Statement) -> bool:
+    tokens = statement.tokens
     before, after = key_at(tokens, index - 1), tokens[index + 1] if index + 1 < len(tokens) else END
-    if (before == "." and not tokens[index].spaced) or (before, bracket.opener) == ("(", "stack"):  # t.1, stack(2, ...)
+    if before == "." and not tokens[index].spaced:  # t.1
+        return index > 1 and (tokens[index - 2].kind in ("word", "quoted") or tokens[index - 2].key in CLOSING)
+    if (before, bracket.opener) == ("(", "stack"):
         return True
     if before == "=" and key_at(tokens, index - 2) in ("autocommit", "@@autocommit"):
-        return True
-    return bracket.ordering and before in ("by", ",", "(") and (after is END or after.key in _AFTER_ORDINAL)
+        return statement.verb in ("set", "alter")
+    starts_key = before in ("by", ",", "(") or (before in ("all", "distinct") and key_at(tokens, index - 2) == "by")
+    ends_key = after is END or after.key in (",", ")", ";") or (after.kind == "word" and after.key not in _OPERATORS)
+    return bracket.ordering and starts_key and ends_key
 
 
-def string_role(tokens: list[Token], index: int, bracket: Bracket, head: int, dialect: Dialect) -> Role:
-    """The role of the string at `index`, in the statement that starts at `head`."""
+def string_role(index: int, bracket: Bracket, statement: Statement) -> Role:
+    tokens = statement.tokens
     before, after = key_at(tokens, index - 1), key_at(tokens, index + 1)
     if after in ("||", "+") or before in ("||", "+"):
         return Role.DATA
-    if _is_code(tokens, index, bracket, head, dialect):
+    if before == "as" and statement.is_routine and not statement.has_body:
+        return Role.CODE if statement.dialect.name in _QUOTES_BODIES and statement.is_in_sql else Role.DATA
+    if _is_code(index, bracket, statement):
         return Role.CODE
-    if _is_location(tokens, index, bracket, head):
+    if _is_location(index, bracket, statement):
         return Role.LOCATION
-    if bracket.pivot_list or _is_name(tokens, index, bracket, head, dialect):
+    if bracket.pivot_list or _is_name(index, bracket, statement) or _is_alias(index, bracket, statement):
         return Role.NAME
     return Role.DATA
 
 
-def _is_code(tokens: list[Token], index: int, bracket: Bracket, head: int, dialect: Dialect) -> bool:
-    before, verb = key_at(tokens, index - 1), tokens[head].key
-    if before in ("immediate", "execute", "do", "sp_executesql") or (verb == "do" and bracket.parent is None):
-        return True
-    if before == "(" and bracket.opener in _CODE_ARGUMENTS:
-        return True
-    if before == "=" and key_at(tokens, index - 2) in ("@stmt", "@statement"):
-        return True
-    if before == "from" and key_at(tokens, index - 3) == "prepare":
-        return True
-    if before != "as" or verb not in ("create", "with") or dialect.name == "tsql":
-        return False
-    header = [token.key for token in tokens[head : min(index, head + 500)] + tokens[index : index + 12]]
-    language = header[header.index("language") + 1 :][:1] if "language" in header else ["sql"]
-    return bool({"procedure", "function"} & set(header[:6])) and language in (["sql"], ["plpgsql"])
-
-
-def _is_location(tokens: list[Token], index: int, bracket: Bracket, head: int) -> bool:
+def _is_code(index: int, bracket: Bracket, statement: Statement) -> bool:
+    tokens = statement.tokens
     before = key_at(tokens, index - 1)
+    if statement.verb == "do" and (before == "do" or key_at(tokens, index - 2) == "language"):
+        return statement.dialect.name != "mysql" and statement.is_in_sql
+    if before in ("immediate", "execute", "sp_executesql") or (before == "(" and bracket.opener in _CODE_ARGUMENTS):
+        return True
+    return (key_at(tokens, index - 3), before) in (("sp_executesql", "="), ("prepare", "from"))
+
+
+def _is_location(index: int, bracket: Bracket, statement: Statement) -> bool:
+    tokens = statement.tokens
+    before, earlier = key_at(tokens, index - 1), key_at(tokens, index - 2)
     if before in _BEFORE_LOCATION or (before == "(" and bracket.opener in LOCATION_FUNCTIONS):
         return True
-    if before in ("from", "to", "into") and key_at(tokens, index - 2) not in ("distinct", "similar"):
-        in_subquery = bracket.parent is not None and bracket.opener == "from" and before == "from"
-        return tokens[head].key in _MOVERS and (bracket.parent is None or in_subquery)
-    is_uri_option = before == "=" and key_at(tokens, index - 2) == "uri"
-    return is_uri_option or (bracket.opener == "uris" and tokens[head].key in ("load", "create"))
+    if before in ("from", "to", "into", "join") and earlier not in ("distinct", "similar"):
+        if bracket.selects:
+            return before in ("from", "join") and (statement.verb in _MOVERS or statement.dialect.name == "snowflake")
+        return statement.verb in _MOVERS and bracket.parent is None
+    if (earlier, before) == ("uri", "="):
+        return bracket.opener in _OPTION_LISTS
+    return bracket.opener == "uris" and bracket.parent is not None and bracket.parent.opener in _OPTION_LISTS
 
 
-def _is_name(tokens: list[Token], index: int, bracket: Bracket, head: int, dialect: Dialect) -> bool:
-    before, after, verb = key_at(tokens, index - 1), key_at(tokens, index + 1), tokens[head].key
+def _is_name(index: int, bracket: Bracket, statement: Statement) -> bool:
+    tokens = statement.tokens
+    before = key_at(tokens, index - 1)
     if bracket.parent is not None and before in ("(", ","):
         if bracket.opener == "named_struct":
             return bracket.argument % 2 == 0
-        if bracket.opener == "set_config":
+        if bracket.opener == "set_config":  # the one value that is looked at: the batch shaper leaves these alone
             return bracket.argument < 2 and tokens[index - 2 * bracket.argument].text.lower() == "'search_path'"
         if bracket.opener in ("cluster", "clusterallreplicas"):
-            return bracket.argument in (1, 2) and dialect.name == "clickhouse"
-        if bracket.argument < _NAME_FUNCTIONS.get(bracket.opener, 0):
-            return True
+            return bracket.argument in (1, 2) and statement.dialect.name == "clickhouse"
+        return bracket.argument < _NAME_FUNCTIONS.get(bracket.opener, 0)
     if before in ("ilike", "except") and key_at(tokens, index - 2) == "*":
         return True
-    leading = {token.key for token in tokens[head + 1 : head + 7]}
-    if verb == "use" or "sp_rename" in leading or verb == "sp_rename":
+    if statement.verb == "use":
+        return before in ("use", "database", "catalog", "schema", "namespace")
+    if statement.verb == "set" and bracket.parent is None:
+        setting = key_at(tokens, statement.setting_index)
+        return setting in _NAMESPACE_SETTINGS or (setting in ("schema", "catalog") and before == setting)
+    return statement.renames
+
+
+def _is_alias(index: int, bracket: Bracket, statement: Statement) -> bool:
+    """T-SQL and MySQL take a string for the name of an output column."""
+    tokens = statement.tokens
+    if statement.dialect.name not in ("tsql", "mysql") or not bracket.selects:
+        return False
+    before, earlier, after = key_at(tokens, index - 1), key_at(tokens, index - 2), key_at(tokens, index + 1)
+    if before == "as":
         return True
-    if verb == "set" and leading & {"search_path", "schema", "catalog", "@@dataset_id", "@@dataset_project_id"}:
-        return key_at(tokens, index - 2) != "set" or before in ("schema", "catalog")
-    return dialect.name in ("tsql", "mysql") and before == "as" and after != "("
+    if after == "=":
+        return statement.dialect.name == "tsql" and before in ("select", "distinct", ",")
+    if after not in (",", "from", "into"):
+        return False
+    if before == ")":
+        return bracket.last_closed != "top"
+    is_column = tokens[index - 1].kind == "word" and before not in _BEFORE_VALUE and not before.startswith("_")
+    return before == "end" or tokens[index - 1].kind == "quoted" or (is_column and earlier in ("select", ",", "."))

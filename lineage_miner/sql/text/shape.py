@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import dataclass, field
+
 from lineage_miner.dialects import Dialect
 from lineage_miner.model import NotUnderstoodError, Reason
-from lineage_miner.sql.text.literals import Bracket, Role, is_structural_number, string_role, without_credentials
+from lineage_miner.sql.text.literals import (
+    NEW_STATEMENT_AFTER,
+    Bracket,
+    Role,
+    Statement,
+    is_structural_number,
+    string_role,
+    without_credentials,
+)
 from lineage_miner.sql.text.tokens import (
     CLOSING,
     OPENING,
+    STAGE_NAME,
     Token,
-    closing,
     key_at,
     render,
     string_token,
@@ -19,20 +30,33 @@ from lineage_miner.sql.text.tokens import (
 
 MAX_TEXT_LENGTH = 16 * 1024 * 1024
 MAX_DEPTH = 256
+"""Of brackets and CASE expressions together."""
 MAX_QUOTING_DEPTH = 4
 MASKED_STRING = "'?'"
 
-_NEW_STATEMENT_AFTER = frozenset("; begin then else loop do".split())
-_VERBS = frozenset(
-    "set use copy unload load export bulk create alter do exec execute grant revoke comment put get".split()
+_MASKED = Token("string", MASKED_STRING, "", True)
+_VERBS = frozenset("set use copy unload load export bulk create alter do exec execute grant revoke".split())
+_DML = frozenset("select insert update delete merge".split())
+# T-SQL needs nothing between statements. All but GO are reserved there.
+_BATCH_VERBS = _DML | frozenset(
+    "set use bulk create alter exec execute grant revoke drop truncate declare if while begin commit rollback print "
+    "return fetch open close go".split()
 )
+_STARTS_BODY = _DML | {"return", "begin"}
 _ENDS_ORDERING = frozenset("select from where having limit offset union qualify values set fetch rows range".split())
 _ORDERING_BEFORE_BY = frozenset("group order sort cluster distribute".split())
 # Secrets in these may be unquoted, and none of them moves data: only their first words are kept.
 _SECRET_OBJECTS = frozenset(
-    "user role login group secret server credential connection integration subscription named master".split()
+    "user role login group secret server credential connection integration subscription named master system".split()
 )
-_SECRET_WORDS = frozenset("password identified secret credentials token".split())
+_FILE_COMMANDS = frozenset("put get add list ls remove rm".split())
+_SECRET_WORDS = frozenset("password pwd secret credential credentials token key".split())
+_SETS_BARE_VALUES = frozenset("ansi athena clickhouse databricks postgres redshift spark trino".split())
+_READ_SETTINGS = frozenset("search_path autocommit var variable".split())
+_INLINE_FORMAT = re.compile(
+    r"csv|tsv|tskv|tabsep|json|values|native|rowbinary|parquet|avro|arrow|orc|raw|lineas|custom"
+)
+_STAGE_NAME = re.compile(STAGE_NAME)
 
 
 def shape(text: str, dialect: Dialect, quoting_depth: int = 0) -> str:
@@ -45,157 +69,277 @@ def shape(text: str, dialect: Dialect, quoting_depth: int = 0) -> str:
         raise NotUnderstoodError(Reason.TOO_COMPLEX, f"longer than {MAX_TEXT_LENGTH:,} characters")
     if quoting_depth > MAX_QUOTING_DEPTH:
         raise NotUnderstoodError(Reason.TOO_COMPLEX, f"SQL quoted more than {MAX_QUOTING_DEPTH} deep")
-    tokens = _without_inline_data(tokenize(text, dialect), dialect)
-    if tokens and tokens[-1].kind == "unclosed":
-        raise NotUnderstoodError(Reason.TRUNCATED, "the text ends inside a quote or comment")
+    tokens = _Masker(tokenize(text, dialect), dialect, quoting_depth).masked()
     while tokens and tokens[-1].key == ";":
         tokens.pop()
-    return render(_collapse_lists(_mask(tokens, dialect, quoting_depth)))
+    return render(_collapse_lists(tokens, dialect))
 
 
-def _without_inline_data(tokens: list[Token], dialect: Dialect) -> list[Token]:
-    """Rows that follow `INSERT ... FORMAT CSV` or `COPY ... FROM stdin;` are data, though nothing quotes them."""
-    verb = key_at(tokens, 0)
-    if verb == "copy" or (verb == "insert" and dialect.name == "clickhouse"):
+class _Masker:
+    def __init__(self, tokens: list[Token], dialect: Dialect, quoting_depth: int) -> None:
+        self.tokens, self.dialect, self.quoting_depth = tokens, dialect, quoting_depth
+        self.statement = Statement(tokens, 0, dialect)
+        self.bracket = Bracket()
+        self.depth = self.cases = 0
+        self.in_script = False
+        self.kept: list[Token] = []
+
+    def masked(self) -> list[Token]:
+        tokens, kept = self.tokens, self.kept
+        before, skipping = "", False
         for index, token in enumerate(tokens):
-            if verb == "insert" and token.key == "format" and key_at(tokens, index + 1)[:1].isalpha():
-                return tokens[: index + 2]
-            if verb == "copy" and token.key == "stdin" and key_at(tokens, index - 1) == "from":
-                return tokens[: index + 1]
-    return tokens
+            key = token.key
+            if token.kind == "unclosed":
+                raise NotUnderstoodError(Reason.TRUNCATED, "the text ends inside a quote or comment")
+            if before == ";" or (not self.depth and self._starts_statement(index, key, before)):
+                self.statement, skipping = Statement(tokens, index, self.dialect), False
+                self.bracket.ordering = self.bracket.selects = False
+            if not skipping or key == ";":
+                kept.append(self._mask(index, token, before))
+                if self.statement.verb != "select" and key:
+                    if self._is_last_of_text(index, key, before):
+                        break
+                    skipping = key != ";" and self._is_last_of_statement(index, key, before)
+                    if skipping and key in ("=", "to"):
+                        kept.append(_MASKED)
+                elif token.kind == "string" and self._continues_string(index):
+                    kept.pop()
+            before = key
+        return kept
 
+    def _starts_statement(self, index: int, key: str, before: str) -> bool:
+        if self.dialect.name != "tsql":
+            return key in _VERBS and before in NEW_STATEMENT_AFTER
+        return (
+            key in _BATCH_VERBS
+            and before not in (".", "bulk")
+            and (key != "go" or key_at(self.tokens, index + 1) != "from")
+        )
 
-def _mask(tokens: list[Token], dialect: Dialect, quoting_depth: int) -> list[Token]:
-    masked: list[Token] = []
-    bracket, depth, head, skipping = Bracket(), 0, 0, False
-    for index, token in enumerate(tokens):
-        key, before = token.key, key_at(tokens, index - 1)
-        if before == ";" or (key in _VERBS and not depth and _starts_statement(tokens, index, dialect)):
-            head, skipping = index, False
-        if index == head + 2 and tokens[head].key in ("create", "alter") and before in _SECRET_OBJECTS:
-            skipping = True
-        if skipping and key != ";":
-            continue
-        if token.kind == "string":
-            if not masked or masked[-1].kind != "string" or tokens[head].key == "copy":  # adjacent strings are one
-                masked.append(_mask_string(tokens, index, bracket, head, dialect, quoting_depth))
-            continue
-        if token.kind == "number" and not (bracket.pivot_list or is_structural_number(tokens, index, bracket)):
-            token = Token("number", "?", "", token.spaced)
-        elif token.kind == "stage":
-            token = token._replace(text=token.text.partition("/")[0])
-        elif key == "?":
-            token = token._replace(text="??") if _is_json_operator(tokens, index) else Token("number", "?", "", True)
-        elif key in OPENING:
-            bracket, depth = _open(tokens, index, bracket), depth + 1
-            if depth > MAX_DEPTH:
-                raise NotUnderstoodError(Reason.TOO_COMPLEX, f"nested more than {MAX_DEPTH} deep")
+    def _continues_string(self, index: int) -> bool:
+        """Adjacent strings are one, except among the options of COPY."""
+        return index > 0 and self.tokens[index - 1].kind == "string" and self.statement.verb != "copy"
+
+    def _mask(self, index: int, token: Token, before: str) -> Token:
+        kind, key = token.kind, token.key
+        if kind == "string":
+            return _MASKED if self._continues_string(index) else self._mask_string(index)
+        if kind == "number":
+            stays = self.bracket.pivot_list or is_structural_number(index, self.bracket, self.statement)
+            return token if stays else Token("number", "?", "", token.spaced)
+        if kind == "stage":
+            return token._replace(text=_stage_name(token.text))
+        if key == "?":  # a parameter, unless it is PostgreSQL's `doc ? 'key'`
+            return token._replace(text="??") if self._is_json_operator(index) else Token("number", "?", "", True)
+        if kind != "symbol" and before in ("=", ",") and self._is_bare_value(index, before):
+            return _MASKED
+        if kind == "quoted" and "://" in token.text:  # delta.`s3://...`
+            return token._replace(text=token.text[0] + without_credentials(token.text[1:-1]) + token.text[-1])
+        self._follow(index, key, before)
+        return token
+
+    def _follow(self, index: int, key: str, before: str) -> None:
+        """Keep track of the brackets and clauses."""
+        bracket = self.bracket
+        if key in OPENING:
+            self.bracket = self._opened(index)
+            self.depth += 1
         elif key in CLOSING and bracket.parent is not None:
-            bracket, depth = bracket.parent, depth - 1
+            self.bracket = bracket.parent
+            self.bracket.last_closed = bracket.opener
+            self.depth -= 1
         elif key == ",":
             bracket.argument += 1
-        elif key == "by" and before in _ORDERING_BEFORE_BY:
-            bracket.ordering = True
-        elif key in _ENDS_ORDERING or key == ";":
-            bracket.ordering = False
-            bracket.pivot_list = False
-        elif token.kind == "quoted" and _is_secret(tokens, index, head):
-            token = Token("string", MASKED_STRING, "", token.spaced)
-        masked.append(token)
-    return masked
+        elif key == ";":
+            self.cases, bracket.ordering, bracket.pivot_list = 0, False, False
+        elif before == ".":
+            return
+        elif key == "case":
+            self.cases += before != "end"
+        elif key == "end":
+            self.cases = max(self.cases - 1, 0)
+        elif key == "by":
+            bracket.ordering = before in _ORDERING_BEFORE_BY
+        elif key in _ENDS_ORDERING and before not in ("by", ",", "distinct"):
+            bracket.ordering = bracket.pivot_list = False
+        if self.depth + self.cases > MAX_DEPTH:
+            raise NotUnderstoodError(Reason.TOO_COMPLEX, f"nested more than {MAX_DEPTH} deep")
+        bracket.selects |= key == "select"
+        self.statement.has_body |= key in _STARTS_BODY or (before == "as" and key not in ("owner", "caller"))
+        self.in_script |= key in ("begin", "declare")
+
+    def _opened(self, index: int) -> Bracket:
+        parent, opener, earlier = self.bracket, key_at(self.tokens, index - 1), key_at(self.tokens, index - 2)
+        if (earlier, opener) == ("uris", "="):
+            opener = earlier
+        in_keys = parent.ordering and opener in ("by", "rollup", "cube", "sets", ",", "(")
+        return Bracket(
+            opener,
+            parent,
+            ordering=in_keys or (earlier, opener) == ("distinct", "on"),
+            pivot_list=(opener == "in" and parent.opener == "pivot") or (parent.pivot_list and opener in (",", "(")),
+        )
+
+    def _mask_string(self, index: int) -> Token:
+        tokens, dialect = self.tokens, self.dialect
+        token = tokens[index]
+        role = string_role(index, self.bracket, self.statement)
+        if role is Role.DATA:
+            return Token("string", MASKED_STRING, "", token.spaced or token.text[0] != "'")
+        end = index + 1
+        while end < len(tokens) and tokens[end].kind == "string" and self._continues_string(end):
+            end += 1
+        if key_at(tokens, end) in ("||", "+"):
+            return _MASKED
+        value = "".join(string_value(part, dialect) for part in tokens[index:end])
+        if role is Role.CODE:
+            value = shape(value, dialect, self.quoting_depth + 1)
+        elif role is Role.LOCATION:
+            value = _stage_name(value) if value.startswith("@") else without_credentials(value)
+        elif "://" in value:  # IDENTIFIER('delta.`s3://...`')
+            value = "`".join(map(without_credentials, value.split("`")))
+        return string_token(value, dialect)
+
+    def _is_json_operator(self, index: int) -> bool:
+        after = self.tokens[index + 1 : index + 2]
+        return bool(after) and (after[0].kind == "string" or after[0].key[:1] == "$" or after[0].key in ("|", "&"))
+
+    def _is_bare_value(self, index: int, before: str) -> bool:
+        """Options, and the arguments of T-SQL's EXEC, take strings that look like names."""
+        statement, token = self.statement, self.tokens[index]
+        if statement.verb in ("exec", "execute") and self.dialect.name == "tsql":
+            is_procedure = index == statement.start + 3 and before == "="  # EXEC @result = p
+            return not (is_procedure or self.depth or token.key[:1] == "@" or statement.renames)
+        if before != "=" or statement.verb not in ("create", "alter", "copy") or statement.has_body:
+            return False
+        return token.kind == "quoted" or not _SECRET_WORDS.isdisjoint(key_at(self.tokens, index - 2).split("_"))
+
+    def _is_last_of_statement(self, index: int, key: str, before: str) -> bool:
+        """Whether the rest of the statement moves no data and may hold secrets that nothing quotes."""
+        statement = self.statement
+        if before == "identified" and key in ("by", "with", "via"):
+            return statement.verb in ("create", "alter", "grant") and not statement.has_body
+        if statement.verb in ("create", "alter"):
+            return key in _SECRET_OBJECTS and index == statement.kind_index
+        if statement.verb == "set" and key in ("=", "to") and self.dialect.name in _SETS_BARE_VALUES:
+            setting = key_at(self.tokens, statement.setting_index)
+            may_be_variable = self.in_script and self.dialect.name in ("ansi", "databricks", "spark")
+            is_variable = may_be_variable and setting not in ("spark", "fs", "hive")
+            return not (is_variable or setting in _READ_SETTINGS or setting[:1] in ("@", ""))
+        return index == statement.start and key in _FILE_COMMANDS and not self.in_script
+
+    def _is_last_of_text(self, index: int, key: str, before: str) -> bool:
+        """Whether what follows is not SQL, though nothing quotes it: rows of data, or code in another language."""
+        statement, tokens = self.statement, self.tokens
+        if self.depth:
+            return False
+        if statement.verb == "copy":
+            ends = (before, key) == ("from", "stdin")
+        elif statement.verb == "insert":
+            ends = before == "format" and self.dialect.name == "clickhouse" and self._is_format(index)
+        else:
+            is_unquoted = key == "as" and index + 1 < len(tokens) and tokens[index + 1].key[:1] == "$"
+            if ends := is_unquoted and statement.is_routine and not statement.is_in_sql:
+                self.kept.append(_MASKED)
+        if ends and any(self._may_resume(later) for later in range(index + 1, len(tokens))):
+            raise NotUnderstoodError(Reason.UNSUPPORTED, "statements that follow inline data or code")
+        return ends
+
+    def _is_format(self, index: int) -> bool:
+        """FORMAT is also a good name for a column or a table."""
+        token = self.tokens[index]
+        if token.kind != "word" or key_at(self.tokens, index - 2) in ("into", "table", "select", "from", ".", ","):
+            return False
+        return not self.bracket.selects or bool(_INLINE_FORMAT.match(token.key))
+
+    def _may_resume(self, index: int) -> bool:
+        before, key = self.tokens[index - 1].key, self.tokens[index].key
+        follows_end = before == ";" or (key_at(self.tokens, index - 2), before) == ("\\", ".")
+        return follows_end and (key in _DML or key in _VERBS or key in ("with", "drop", "truncate", "call", "rollback"))
 
 
-def _starts_statement(tokens: list[Token], index: int, dialect: Dialect) -> bool:
-    # T-SQL needs nothing between statements.
-    return key_at(tokens, index - 1) in _NEW_STATEMENT_AFTER or (dialect.name == "tsql" and tokens[index].key != "set")
-
-
-def _is_secret(tokens: list[Token], index: int, head: int) -> bool:
-    """Options of stages, connections and loads take double-quoted values in some warehouses."""
-    option = key_at(tokens, index - 2) if key_at(tokens, index - 1) == "=" else ""
-    is_secret_option = any(part in _SECRET_WORDS or part == "key" for part in option.split("_"))
-    is_query = any(token.key == "select" for token in tokens[head : min(index, head + 50)])
-    return is_secret_option and tokens[head].key in ("create", "alter", "copy") and not is_query
-
-
-def _is_json_operator(tokens: list[Token], index: int) -> bool:
-    """PostgreSQL's `doc ? 'key'`, as opposed to a parameter."""
-    after = tokens[index + 1 : index + 2]
-    return bool(after) and (after[0].kind == "string" or after[0].key[:1] == "$" or after[0].key in ("|", "&"))
-
-
-def _open(tokens: list[Token], index: int, parent: Bracket) -> Bracket:
-    opener = key_at(tokens, index - 1)
-    if opener == "=":
-        opener = key_at(tokens, index - 2)
-    return Bracket(
-        opener,
-        parent,
-        ordering=parent.ordering and opener in ("by", "rollup", "cube", "sets", ",", "("),
-        pivot_list=(opener == "in" and parent.opener == "pivot") or (parent.pivot_list and opener in (",", "(")),
-    )
-
-
-def _mask_string(
-    tokens: list[Token], index: int, bracket: Bracket, head: int, dialect: Dialect, quoting_depth: int
-) -> Token:
-    token = tokens[index]
-    role = string_role(tokens, index, bracket, head, dialect)
-    if role is Role.DATA:
-        return Token("string", MASKED_STRING, "", token.spaced or token.text[0] != "'")
-    value = string_value(token, dialect)
-    if role is Role.CODE:
-        while index + 1 < len(tokens) and tokens[index + 1].kind == "string":
-            index += 1
-            value += string_value(tokens[index], dialect)
-        value = shape(value, dialect, quoting_depth + 1)
-    return string_token(without_credentials(value) if role is Role.LOCATION else value, dialect)
+def _stage_name(written: str) -> str:
+    """A stage is named without its path."""
+    return name[0] if (name := _STAGE_NAME.match(written)) else "@"
 
 
 _PLAIN_VALUES = frozenset(", - + null true false default ::".split())
+_QUERY_WORDS = frozenset("select with values table from".split())
 
 
-def _is_constant(tokens: list[Token]) -> bool:
-    return all(
-        token.text in ("?", MASKED_STRING)
-        or token.key in _PLAIN_VALUES
-        or (token.key[:1] == "$" and token.key[1:].isdigit())
-        for token in tokens
-    )
+@dataclass
+class _Group:
+    """An open bracket, by indexes into the tokens kept so far."""
+
+    start: int
+    opener: str = ""
+    is_list: bool = False
+    commas: list[int] = field(default_factory=list)
+    rows: set[str] = field(default_factory=set)
+    """The rows of the VALUES clause that is being read within it."""
+    rows_end: int = -2
 
 
-def _collapse_lists(tokens: list[Token]) -> list[Token]:
-    """Lists of constants, and rows of them, differ in length from run to run: one of each stands for all."""
+def _collapse_lists(tokens: list[Token], dialect: Dialect) -> list[Token]:
+    """Lists and rows differ in length from run to run: of the items that look alike, one stands for all."""
     kept: list[Token] = []
-    index = 0
-    while index < len(tokens):
-        token, before = tokens[index], key_at(tokens, index - 1)
-        if token.key == "(" and before == "values":
-            rows, index = _distinct_rows(tokens, index)
-            kept += rows
-            continue
-        if (token.key, before) in (("(", "in"), ("[", "array")):
-            end = closing(tokens, index)
-            if index + 1 < end < len(tokens) and _is_constant(tokens[index + 1 : end]):
-                kept += [token, Token("number", "?", "", False), tokens[end]._replace(spaced=False)]
-                index = end + 1
+    groups = [_Group(-1)]
+    for token in tokens:
+        key, group = token.key, groups[-1]
+        if key in OPENING:
+            opener = kept[-1].key if kept else ""
+            is_list = (opener, key) in (("in", "("), ("array", "[")) and group.opener != "pivot"
+            groups.append(_Group(len(kept), opener, is_list))
+        elif key == ",":
+            group.commas.append(len(kept))
+        elif key in _QUERY_WORDS:
+            group.is_list = False
+        elif key in CLOSING and len(groups) > 1:
+            groups.pop()
+            if group.is_list and len(kept) > group.start + 1:
+                kept[group.start + 1 :] = _distinct_items(kept, group, dialect)
+                token = token._replace(spaced=False)
+            elif _repeats_row(kept, group, groups[-1], dialect):
+                del kept[groups[-1].commas.pop() :]
                 continue
         kept.append(token)
-        index += 1
     return kept
 
 
-def _distinct_rows(tokens: list[Token], index: int) -> tuple[list[Token], int]:
-    rows: list[Token] = []
-    seen: set[str] = set()
-    separator: list[Token] = []
-    while True:
-        end = closing(tokens, index)
-        row = tokens[index : end + 1]
-        spelling = "constants" if _is_constant(row[1:-1]) else render(row)
-        if spelling not in seen:
-            seen.add(spelling)
-            rows += separator + row
-        if (key_at(tokens, end + 1), key_at(tokens, end + 2)) != (",", "("):
-            return rows, end + 1
-        separator, index = [tokens[end + 1]], end + 2
+def _distinct_items(kept: list[Token], group: _Group, dialect: Dialect) -> list[Token]:
+    items: dict[str, list[Token]] = {}
+    for start, end in zip([group.start, *group.commas], [*group.commas, len(kept)], strict=True):
+        item = kept[start + 1 : end]
+        if _is_constant(item, dialect):
+            items.setdefault("", [Token("number", "?", "", False)])
+        else:
+            items.setdefault(render(item), item)
+    distinct: list[Token] = []
+    for first, *rest in items.values():
+        distinct += [Token("symbol", ",", ",", False), first._replace(spaced=bool(distinct)), *rest]
+    return distinct[1:]
+
+
+def _repeats_row(kept: list[Token], row: _Group, outer: _Group, dialect: Dialect) -> bool:
+    """Take note of a bracket that is closing, if it is a row of VALUES, and say whether its like was seen."""
+    if row.opener == "values":
+        outer.rows.clear()
+    elif (row.opener, row.start) != (",", outer.rows_end + 2):
+        return False
+    values = kept[row.start + 1 :]
+    spelling = "" if _is_constant(values, dialect) else render(values)
+    if spelling in outer.rows:
+        return True
+    outer.rows.add(spelling)
+    outer.rows_end = len(kept)
+    return False
+
+
+def _is_constant(tokens: list[Token], dialect: Dialect) -> bool:
+    has_parameters = dialect.name != "snowflake"  # where $1 is a column
+    return all(
+        token.text in ("?", MASKED_STRING)
+        or token.key in _PLAIN_VALUES
+        or (has_parameters and token.key[:1] == "$" and token.key[1:].isdigit())
+        for token in tokens
+    )

@@ -25,6 +25,9 @@ class Token(NamedTuple):
 END = Token("end", "", "", False)
 OPENING = frozenset("([{")
 CLOSING = frozenset(")]}")
+CURLY_QUOTES = "\u2018\u2019"
+"""ClickHouse takes them for quotes. Elsewhere the statement fails, but is logged all the same."""
+STAGE_NAME = r'@(?:"[^"]*"|[\w$.%~])+'
 
 
 def quoted_pattern(quote: str, backslashes: bool) -> str:
@@ -44,17 +47,27 @@ def name_patterns(dialect: Dialect) -> list[str]:
     ]
 
 
+def has_dollar_quotes(dialect: Dialect) -> bool:
+    """Some dialects have them only for the bodies of functions."""
+    return dialect.dollar_quotes or dialect.name in ("databricks", "spark", "trino", "athena")
+
+
+def has_stages(dialect: Dialect) -> bool:
+    return dialect.name in ("snowflake", "ansi")
+
+
 def _string_patterns(dialect: Dialect) -> Iterator[str]:
+    yield f"{CURLY_QUOTES[0]}[^{CURLY_QUOTES[1]}]*{CURLY_QUOTES[1]}"
     if dialect.name == "bigquery":
         yield from (rf"[rRbB]{{0,2}}{q * 3}(?:\\.|[^\\])*?{q * 3}" for q in "'\"")
         yield from (rf"[rRbB]{{0,2}}{q}(?!{q}{q})[^{q}\\]*(?:\\.[^{q}\\]*)*{q}" for q in "'\"")
         return
     if dialect.name in ("spark", "databricks"):
         yield from (rf"[rR]{q}[^{q}]*{q}" for q in "'\"")
-    yield rf"[eE]'{quoted_pattern(chr(39), True)}'"
+    yield rf"[eE]'{quoted_pattern(chr(39), True)}'(?!')"
     for q in dialect.string_quotes:
         yield rf"(?:[nNxXbB]|[uU]&|_[a-z0-9]+)?{q}{quoted_pattern(q, dialect.backslash_escapes)}{q}(?!{q})"
-    if dialect.dollar_quotes or dialect.name in ("databricks", "trino"):
+    if has_dollar_quotes(dialect):
         yield r"\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$"
 
 
@@ -62,7 +75,8 @@ def _string_patterns(dialect: Dialect) -> Iterator[str]:
 def _lexer(dialect: Dialect) -> re.Pattern[str]:
     comments = [r"--(?=\s|$)" if (m, dialect.name) == ("--", "mysql") else re.escape(m) for m in dialect.line_comments]
     unclosed = [re.escape(quote) for quote in dialect.string_quotes + dialect.name_quotes]
-    if dialect.dollar_quotes:
+    unclosed += [CURLY_QUOTES[0], "[eE]'"]
+    if has_dollar_quotes(dialect):
         unclosed.append(r"\$(?:[^\W\d]\w*)?\$")
     word = {
         "bigquery": r"[^\W\d]\w{0,62}(?:-\w{1,62}){1,15}(?=\.[^\W\d]|\.`)|@{0,2}\w+",  # my-project-1.d.t
@@ -71,16 +85,18 @@ def _lexer(dialect: Dialect) -> re.Pattern[str]:
         "mysql": r"@{0,2}\w[\w$]*",
     }.get(dialect.name, r"\$?\w[\w$]*")
     suffix = r"(?:[lLsSyYdDfF]|[bB][dD])?" if dialect.name in ("spark", "databricks") else ""
-    number = rf"(?:0[xX][\da-fA-F]+|0[bB][01]+|\d+(?:_\d+)*(?:\.\d*)?(?:[eE][-+]?\d+)?{suffix})(?!\w)"
+    money = r"\$?" if dialect.name == "tsql" else ""
+    digits = r"\d+(?:_\d+)*"
+    decimal = rf"(?:{money}{digits}(?:\.(?:{digits})?)?|(?<![\w)\]`\"])\.{digits})(?:[eE][-+]?\d+)?{suffix}"
     kinds = {
         "comment": rf"(?:{'|'.join(comments)})[^\n\r]*",
         "block": r"/\*",
         "string": "|".join(_string_patterns(dialect)),
         "quoted": "|".join(name_patterns(dialect)),
-        "number": rf"{number}|(?<![\w)\]`\"])\.\d+(?:[eE][-+]?\d+)?",
+        "number": rf"(?:0[xX][\da-fA-F_]+|0[bBoO][0-7_]+|{decimal})(?!\w)",
         "unclosed": rf"(?:{'|'.join(unclosed)}).*",
         "word": word,
-        "stage": r"@(?:\"[^\"]*\"|[^\s,;()'\"])+" if dialect.name in ("snowflake", "ansi") else "(?!)",
+        "stage": rf"{STAGE_NAME}(?:/(?!\*\s)[^\s,;()'\"]*)?" if has_stages(dialect) else "(?!)",
         "symbol": r"::|:=|=>|->>?|\|\||<=>|[<>!]=|<>|\S",
     }
     return re.compile(r"\s*(?:" + "|".join(f"(?P<{kind}>{body})" for kind, body in kinds.items()) + r"|\Z)", re.DOTALL)
@@ -114,6 +130,8 @@ def tokenize(text: str, dialect: Dialect) -> list[Token]:
             at = end
             if dialect.name == "mysql" and (live := _MYSQL_LIVE_COMMENT.match(text, start, end)):
                 tokens += tokenize(" " + live[1], dialect)
+                if tokens and tokens[-1].kind == "unclosed":
+                    break
         elif kind != "comment":
             spelling = text[start:at]
             key = spelling.lower() if kind == "word" else spelling if kind == "symbol" else ""
@@ -135,6 +153,18 @@ def words(text: str) -> list[Token]:
 
 
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|[0-3][0-7]{2}|.)"
+
+
+def _unescaped(escape: str, dialect: Dialect) -> str:
+    """A backslash and what follows it, or a doubled quote."""
+    body = escape[1:]
+    if len(body) > 1 and dialect.name != "mysql":
+        code = int(body, 8) if body.isdigit() else int(body[1:], 16)
+        return "\ufffd" if 0xD800 <= code <= 0xDFFF else chr(code)
+    if dialect.name == "clickhouse" and body not in "ntr\\'\"`":  # so that patterns need no doubling
+        return escape
+    return _ESCAPES.get(body, body)
 
 
 def string_value(token: Token, dialect: Dialect) -> str:
@@ -143,6 +173,8 @@ def string_value(token: Token, dialect: Dialect) -> str:
     if text[0] == "$":
         width = text.index("$", 1) + 1
         return text[width:-width]
+    if text[0] == CURLY_QUOTES[0]:
+        return text[1:-1]
     quote = text[-1]
     prefix, _, _ = text.partition(quote)
     width = 3 if dialect.name == "bigquery" and text.startswith(quote * 3, len(prefix)) else 1
@@ -150,8 +182,8 @@ def string_value(token: Token, dialect: Dialect) -> str:
     if prefix.lower() in ("r", "rb", "br"):
         return body
     if dialect.backslash_escapes or prefix.lower() == "e":
-        doubled = "" if width == 3 else f"|{quote}({quote})"
-        return re.sub(rf"\\(.){doubled}", lambda m: _ESCAPES.get(m[1], m[0][1]), body, flags=re.DOTALL)
+        doubled = "" if width == 3 else f"|{quote}{quote}"
+        return re.sub(_ESCAPE + doubled, lambda escape: _unescaped(escape[0], dialect), body, flags=re.DOTALL)
     return body.replace(quote * 2, quote)
 
 
