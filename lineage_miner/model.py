@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -13,6 +13,7 @@ STAR = "*"
 How = Literal[
     "copy", "transformation", "aggregation", "filter", "join", "group", "sort", "window", "condition", "unplaced"
 ]
+HOWS: tuple[How, ...] = get_args(How)
 DIRECT: dict[str, int] = {"copy": 0, "transformation": 1, "aggregation": 2}
 """The ways in which a value is computed from another, ranked by how much they change it."""
 

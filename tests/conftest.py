@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,3 +13,35 @@ def shared():
     if not folder or not Path(folder).is_dir():
         pytest.skip("LINEAGE_MINER_SHARED does not name the folder of samples")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def spark():
+    """One session for the whole suite. Debian's JDBC driver for PostgreSQL is on its path where it is installed."""
+    from lineage_miner.config import LocalSpark
+    from lineage_miner.mining.local import local_session
+
+    driver = Path("/usr/share/java/postgresql.jar")
+    with local_session(LocalSpark(jars=(str(driver),) if driver.exists() else ())) as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def mine(spark):
+    from lineage_miner.config import Config, Source
+    from lineage_miner.mining import pipeline
+    from lineage_miner.mining.survey import survey
+
+    def run(store, *sources, catalogs=()):
+        sources = tuple(source if isinstance(source, Source) else Source(str(source)) for source in sources)
+        return pipeline.mine(spark, survey(Config(str(store), sources, tuple(catalogs))))
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo, run once as a user runs it: what it printed, and its store."""
+    folder = tmp_path_factory.mktemp("demo")
+    command = [sys.executable, "-m", "lineage_miner", "demo", str(folder)]
+    return subprocess.run(command, capture_output=True, text=True, check=False), folder / "store"

@@ -85,6 +85,7 @@ def guarded(run: Callable[[], object]) -> None:
         if isinstance(error, LineageError):
             note(f"error: {error}")
             sys.exit(EXIT_USAGE)
-        cause = next(iter(str(error).strip().splitlines()), "")[:300]
+        lines = str(error).strip().splitlines() or [""]
+        cause = lines[-1 if "Python worker" in lines[0] else 0][:300]
         note(f"error: unexpected {type(error).__name__}: {cause} (Set {DEBUG_VARIABLE}=1 for the stack trace.)")
         sys.exit(EXIT_CRASH)

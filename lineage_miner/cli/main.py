@@ -2,7 +2,7 @@
 
 import typer
 
-from lineage_miner.cli import explain, mining, questions
+from lineage_miner.cli import demo, explain, mining, questions
 from lineage_miner.cli.console import guarded
 
 app = typer.Typer(
@@ -11,7 +11,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (mining.mine, explain.explain):
+for command in (demo.demo, mining.mine, explain.explain):
     app.command(rich_help_panel="Mine")(command)
 for question in (
     questions.upstream,

@@ -139,12 +139,15 @@ class Select(Node, frozen=True):
     unselected: tuple[Item, ...] = ()
     """Names that the query gives to expressions without selecting them."""
     group_by_all: bool = False
+    distinct: bool = False
 
 
 class Union(Node, frozen=True):
     branches: tuple[Query, ...]
     match: Literal["position", "any_name", "shared_names", "left_names", "filter"] = "position"
     """How columns pair up. With `filter` (EXCEPT) later branches only remove rows."""
+    compares: How | None = None
+    """How whole rows are compared, unless it is a UNION ALL."""
 
 
 class Cte(Node, frozen=True):

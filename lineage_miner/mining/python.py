@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from operator import itemgetter
@@ -34,11 +36,22 @@ def _batches(rows: Iterable[tuple[Any, ...]], row: type) -> Iterator[Any]:
         yield pa.record_batch(columns, schema=schema)
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A pass holds millions of small objects and makes few cycles, so frequent collections only cost time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000, 50, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def map_rows(frame: DataFrame, function: Callable[[Rows], Iterable[tuple[Any, ...]]], row: type) -> DataFrame:
     """Run a function over each partition. It gives rows of the named tuple `row`."""
 
     def run(batches: Iterable[Any]) -> Iterator[Any]:
-        with deep_recursion():
+        with deep_recursion(), _rare_collections():
             yield from _batches(function(_tuples(batches)), row)
 
     return frame.toDF(*(f"c{n}" for n in range(len(frame.columns)))).mapInArrow(run, spark_schema(row))

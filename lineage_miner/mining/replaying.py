@@ -18,7 +18,7 @@ from lineage_miner.dialects import DIALECTS
 from lineage_miner.mining.intake import MICROSECONDS_PER_DAY
 from lineage_miner.mining.lookups import EffectsByShape, entries_in, lookups_for
 from lineage_miner.mining.python import Buckets, Lookups, Rows, one_of, walk
-from lineage_miner.model import Gap, Outcome, Position, Read, Reason
+from lineage_miner.model import HOWS, Gap, Outcome, Position, Read, Reason
 from lineage_miner.replay.catalog import Timeline
 from lineage_miner.replay.connection import Connection
 from lineage_miner.replay.flows import Change, sources_of
@@ -69,7 +69,8 @@ class SetMember(NamedTuple):
     set_id: int
     asset: str
     column: str | None
-    uses: list[str]
+    uses: int
+    """A bit for each of HOWS: Spark merges numbers many times faster than sets."""
 
 
 class Run(NamedTuple):
@@ -223,11 +224,11 @@ class _Tally:
 
     def _set_id(self, reads: frozenset[Read]) -> int:
         if reads not in self._set_ids:
-            uses: dict[tuple[str, str], list[str]] = {}
+            uses: dict[tuple[str, str], int] = {}
             for asset, column, how in sorted((read.asset, read.column or "", read.how) for read in reads):
-                uses.setdefault((asset, column), []).extend([how] if column else [])
+                uses[asset, column] = uses.get((asset, column), 0) | bool(column) << HOWS.index(how)
             id_ = self._set_ids[reads] = _content_id(repr(uses).encode())
-            self._rows += [SetMember(id_, asset, column or None, hows) for (asset, column), hows in uses.items()]
+            self._rows += [SetMember(id_, asset, column or None, bits) for (asset, column), bits in uses.items()]
         return self._set_ids[reads]
 
     def drain(self) -> list[tuple[Any, ...]]:

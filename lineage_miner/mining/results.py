@@ -6,22 +6,20 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from lineage_miner.mining.python import part
-from lineage_miner.model import STAR
+from lineage_miner.model import HOWS, STAR
 
 
 def daily_reads(replayed: DataFrame) -> DataFrame:
     """One row per consumer, day and column; and one with no column, for the asset as a whole."""
     members = part(replayed, "member").dropDuplicates(["set_id", "asset", "column"])
-    return (
+    totals = (
         part(replayed, "reading")
         .join(members, "set_id")
         .groupBy("day", "consumer", "account", "client", "asset", "column")
-        .agg(
-            F.sort_array(F.array_distinct(F.flatten(F.collect_set("uses")))).alias("uses"),
-            F.sum("statements").alias("statements"),
-            *_span("first_seen", "last_seen"),
-        )
+        .agg(F.bit_or("uses").alias("uses"), F.sum("statements").alias("statements"), *_span("first_seen", "last_seen"))
     )
+    named = (F.when(F.col("uses").bitwiseAND(1 << HOWS.index(how)) > 0, how) for how in sorted(HOWS))
+    return totals.withColumn("uses", F.array_compact(F.array(*named)))
 
 
 def _span(first: str, last: str) -> list[Column]:

@@ -63,6 +63,12 @@ def resolve(name: Name, namespace: Namespace, known: Known, dialect: Dialect) ->
     if name.space == "stage":
         return Resolved("@~" if key.name == "~" else "@" + key.asset)
     existing = {k: d for k, d in known.items() if d and k.is_routine == key.is_routine}
+    for listed, definition in list(existing.items()):
+        # An export that names no catalog describes the one in use.
+        here = listed._replace(catalog=key.catalog)
+        is_undefined = here not in known or (here in existing and existing[here].evidence == "spelled")
+        if listed.catalog is None and definition.evidence == "exported" and is_undefined:
+            existing[here] = existing.pop(listed)
     if len(name.parts) > 1:
         return _found(_match(key, existing) or _only(key, existing) or key, existing)
     if key.name.startswith("pg_") and dialect.name in ("postgres", "redshift") and key not in existing:

@@ -105,7 +105,9 @@ class State:
     def control(self, transaction: Transaction) -> None:
         verb = transaction.verb
         if verb == "begin":
-            if self._dialect.name == "mysql":
+            if self.aborted:  # it was the COMMIT that failed
+                self.rollback()
+            elif self._dialect.name == "mysql":
                 self.commit()
             self._depth += 1
             if not self.in_transaction:

@@ -50,9 +50,10 @@ def _natural_keys(left: Rows, right: Rows, findings: Findings) -> list[str]:
 def union_of(branches: list[Rows], union: Union, findings: Findings) -> Rows:
     rows = Rows(origins=(origin for branch in branches for origin in branch.origins))
     findings.spend(sum(len(branch.columns.all) for branch in branches))
+    if union.compares:
+        rows.origins |= passed(all_origins(c for branch in branches for c in branch.columns.all), union.compares)
     if union.match == "filter":
         rows.columns.extend(branches[0].columns.all)
-        rows.origins |= passed(all_origins(c for branch in branches[1:] for c in branch.columns.all), "filter")
     elif union.match == "position":
         _by_position(branches, rows, findings)
     else:

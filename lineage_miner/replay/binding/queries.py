@@ -105,6 +105,8 @@ class Binder:
                     source.origins |= passed(columns[-1].origins, "group")
         for clause in select.clauses:
             source.origins |= self._clause(clause, columns, values)
+        if select.distinct:
+            source.origins |= passed(all_origins(columns), "group")
         return Rows(columns, source.origins)
 
     def _clause(self, clause: Clause, outputs: list[Column], values: Values) -> frozenset[Link]:
@@ -175,7 +177,7 @@ class Binder:
                 holder.extend([Column(STAR, rest.origins, is_struct=True)])
         if generated.gap:
             self.findings.gaps.add(generated.gap)
-        rows.origins = values.scope.rows.origins
+        rows.origins = values.scope.rows.origins | passed(all_origins(rows.visible().all), "join")
         return rows
 
     def _called(self, call: Called, scope: Scope | None) -> Rows:

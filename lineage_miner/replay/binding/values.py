@@ -29,7 +29,7 @@ class Values:
             column = self._use(use, how)
             origins |= passed(column.origins, how, use.masked, value.text)
             if column.fields and value.keeps_fields and use.how not in ("sort", "window", "condition"):
-                structs.append(column)
+                structs.append(_aggregated(column) if use.how == "aggregation" else column)
         self.scope.findings.spend(len(origins) + 1)
         return Column(None, frozenset(origins), merged(None, structs).fields if structs else ())
 
@@ -90,6 +90,10 @@ class Values:
                     return listed or source.columns.all
         struct = self.scope.resolve(of, "copy") if isinstance(of, tuple) else self.value(of)
         return fields_of(struct)
+
+
+def _aggregated(struct: Column) -> Column:
+    return struct._replace(origins=passed(struct.origins, "aggregation"), fields=tuple(map(_aggregated, struct.fields)))
 
 
 def _substituted(columns: list[Column], new: dict[str, Column]) -> list[Column]:

@@ -28,7 +28,10 @@ def _pivot(relation: Relation, pivot: exp.Expr, context: Context) -> Reshaped:
     if chosen_by_data:
         listed = combined([e for e in chosen_by_data if isinstance(e, exp.Query)], context, "condition")
         return Reshaped(relation, consumed, (), Value(consumed.uses + listed.uses, cells[0].text))
-    names = [context.column_name(name) for name in pivot.args["columns"]]
+    names = [
+        context.column_name(name) or field.expressions[n // len(cells)].sql().lower()  # TRUE and NULL have no name
+        for n, name in enumerate(pivot.args["columns"])
+    ]
     return Reshaped(relation, consumed, tuple(Item(name, cells[n % len(cells)]) for n, name in enumerate(names)))
 
 

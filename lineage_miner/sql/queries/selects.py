@@ -78,13 +78,17 @@ def _match(node: exp.SetOperation) -> Literal["position", "any_name", "shared_na
     return "left_names" if node.side == "LEFT" else "shared_names" if node.kind == "INNER" else "any_name"
 
 
+def _compares(node: exp.SetOperation) -> How | None:
+    return "filter" if not isinstance(node, exp.Union) else "group" if node.args.get("distinct") else None
+
+
 def _set_operation(node: exp.SetOperation, context: Context) -> Query:
-    match, branches, left = _match(node), [node.right], node.left
+    kind, branches, left = (_match(node), _compares(node)), [node.right], node.left
     # A long UNION is one deep tree; flattened, it costs no recursion.
-    while isinstance(left, exp.SetOperation) and _match(left) == match and not left.args.get("with_"):
+    while isinstance(left, exp.SetOperation) and (_match(left), _compares(left)) == kind and not left.args.get("with_"):
         branches.append(left.right)
         left = left.left
-    union = Union(tuple(query_of(branch, context) for branch in [left, *reversed(branches)]), match)
+    union = Union(tuple(query_of(branch, context) for branch in [left, *reversed(branches)]), *kind)
     chosen = [context.column_name(column) for column in node.args.get("on") or []]
     return Select(tuple(Item(name, reference(name)) for name in chosen), union) if chosen else union
 
@@ -113,7 +117,7 @@ def _select(node: exp.Select, context: Context) -> Select:
             if isinstance(item, Star) or item.name not in excluded
         ]
     clauses = tuple(_clauses(node, context))
-    group = node.args.get("group")
+    group, distinct = node.args.get("group"), node.args.get("distinct")
     return Select(
         tuple(items),
         source,
@@ -121,6 +125,7 @@ def _select(node: exp.Select, context: Context) -> Select:
         context.dialect.aliases,
         (*context.constants, *context.unselected),
         group_by_all=bool(group and group.args.get("all")),
+        distinct=bool(distinct and not distinct.args.get("on")),
     )
 
 

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: help demo test check benchmark
+
+help:  ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+
+demo: .venv/installed  ## Mine an imaginary company's logs and show what was found
+	@$(BIN)/lineage-miner demo
+
+test: .venv/installed-dev  ## Run the tests
+	$(BIN)/pytest
+
+check: .venv/installed-dev  ## Run the formatter's check, the linter, the type checker and the import contracts
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed  ## Mine a million generated statements and check the result
+	$(BIN)/python benchmarks/million.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or later is needed: make PYTHON=python3.12")'
+	@$(PYTHON) -m venv .venv || { echo "Python cannot make a virtual environment (Debian: apt install python3-venv)."; exit 1; }
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv (PySpark is large: allow a few minutes)"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv (PySpark is large: allow a few minutes)"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,55 @@
+"""The command that shows the whole product on an imaginary company's logs."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lineage_miner.cli.console import Format, progress, show, show_rows
+from lineage_miner.reports.rows import as_tree
+
+_NEXT = (
+    "upstream gold.top_markets",
+    "downstream raw.orders.currency",
+    "consumers raw.customers.email",
+    "edges --columns",
+    "gaps",
+)
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(help="Where to put the logs and the store.")] = Path("lineage-demo"),
+) -> None:
+    """Mine a week of an imaginary shop's logs and show what was found."""
+    from lineage_miner.demo.logs import write_demo
+    from lineage_miner.graph.lineage import Lineage
+    from lineage_miner.mining.runs import mine_locally
+    from lineage_miner.reports.summary import summary_text
+
+    config = write_demo(folder)
+    store = str(config.store)
+    with progress() as report:
+        summary = mine_locally(config, report)
+    print(summary_text(summary, store))
+    lineage = Lineage.open(store)
+
+    print("\nWhere does the revenue figure come from?\n")
+    show(as_tree(lineage.find("top_markets.revenue"), lineage.upstream("top_markets.revenue")))
+    print("\nWhere do customers' e-mail addresses end up?\n")
+    show(as_tree(lineage.find("raw.customers.email"), lineage.downstream("raw.customers.email")))
+    print("\nWho reads raw.orders, and which columns?\n")
+    show_rows(lineage.consumers("raw.orders"), Format.TABLE, ("consumer", "account", "statements", "columns"))
+    print("\nWhat could not be understood?\n")
+    show_rows(lineage.gaps(), Format.TABLE, ("reason", "detail", "statements", "statement"))
+
+    program = "lineage-miner" if shutil.which("lineage-miner") else shlex.quote(os.path.relpath(sys.argv[0]))
+    print("\nTry next:\n")
+    for question in _NEXT:
+        print(f"  {program} {question} --store {shlex.quote(store)}")
+    print(f"  {program} mine YOUR_LOGS --store YOUR_STORE")

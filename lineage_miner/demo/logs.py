@@ -1,0 +1,72 @@
+"""The company's workloads, written out as Snowflake would export them."""
+
+from __future__ import annotations
+
+import csv
+import json
+import random
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, time, timedelta
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lineage_miner.config import Config, Input, Source
+from lineage_miner.errors import ConfigError
+
+_FIRST_DAY = date(2026, 3, 2)
+_DAYS = 7
+
+
+def write_demo(folder: Path) -> Config:
+    """Write the logs and a catalog export, and give the settings that mine them."""
+    company = yaml.safe_load(files(__package__).joinpath("company.yaml").read_text())
+    logs, catalog = folder / "logs", folder / "columns.csv"
+    try:
+        logs.mkdir(parents=True, exist_ok=True)
+        for day in (_FIRST_DAY + timedelta(days) for days in range(_DAYS)):
+            _write_csv(logs / f"query_history_{day}.csv", _queries(company["workloads"], day))
+        _write_csv(catalog, _columns(company["tables"]))
+    except OSError as error:
+        raise ConfigError(f"{folder} cannot hold the demo: {error.strerror}. Name another folder.") from None
+    return Config(str(folder / "store"), (Source(str(logs)),), (Input(str(catalog)),))
+
+
+def _write_csv(file: Path, rows: Iterable[dict[str, Any]]) -> None:
+    listed = list(rows)
+    with file.open("w", newline="") as stream:
+        writer = csv.DictWriter(stream, list(listed[0]))
+        writer.writeheader()
+        writer.writerows(listed)
+
+
+def _columns(tables: dict[str, list[str]]) -> Iterator[dict[str, Any]]:
+    for name, columns in tables.items():
+        schema, table = name.split(".")
+        for position, column in enumerate(columns, 1):
+            place = {"TABLE_CATALOG": "PROD", "TABLE_SCHEMA": schema, "TABLE_NAME": table}
+            yield place | {"COLUMN_NAME": column, "ORDINAL_POSITION": position}
+
+
+def _queries(workloads: list[dict[str, Any]], day: date) -> Iterator[dict[str, Any]]:
+    chance = random.Random(day.toordinal())
+    for number, workload in enumerate(workloads):
+        for hour in workload["hours"] if day.weekday() in workload.get("weekdays", range(7)) else ():
+            session = f"{day:%y%m%d}{hour:02}{number:02}"
+            for step, statement in enumerate(workload["statements"]):
+                fails = isinstance(statement, dict)
+                text = (statement["fails"] if fails else statement).strip().format(day=day, n=chance.randrange(7, 900))
+                if model := workload.get("dbt_model"):
+                    text += f"\n/* {json.dumps({'app': 'dbt', 'node_id': f'model.teashop.{model}'})} */"
+                yield {
+                    "QUERY_ID": f"{session}-{step}",
+                    "QUERY_TEXT": text,
+                    "DATABASE_NAME": "PROD",
+                    "SCHEMA_NAME": "SILVER" if step and workload["statements"][0] == "use schema silver" else "PUBLIC",
+                    "SESSION_ID": session,
+                    "USER_NAME": workload["account"],
+                    "EXECUTION_STATUS": "FAIL" if fails else "SUCCESS",
+                    "START_TIME": f"{datetime.combine(day, time(hour, number, 3 * step))}.000 +0000",
+                }

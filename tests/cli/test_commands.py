@@ -1,0 +1,196 @@
+"""The command line as a user meets it, on the demo's store."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from lineage_miner.cli.main import main
+from lineage_miner.store.folder import sole_writer
+
+LOG = "2026-03-02 10:00:00 UTC [7] etl@shop LOG:  statement: select k from a\n"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["lineage-miner", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return command
+
+
+@pytest.fixture
+def ask(run, demo):
+    def question(*arguments):
+        code, output, errors = run(*arguments, "--store", demo[1], "--format", "json")
+        assert code == 0, errors
+        return json.loads(output)
+
+    return question
+
+
+def test_the_demo_prints_its_findings_and_none_of_sparks_chatter(demo):
+    finished, _ = demo
+    assert finished.returncode == 0, finished.stderr
+    for expected in ("Published version 1", "prod.raw.fx_rates.to_eur", "SUPPORT_APP", "dynamic_sql", "Try next"):
+        assert expected in finished.stdout
+    assert all(line.startswith("[") for line in finished.stderr.splitlines())
+
+
+def test_upstream_of_a_column_to_its_ends_and_to_a_depth(ask):
+    steps = [(row["asset"], row["column"], row["depth"]) for row in ask("upstream", "TOP_MARKETS.revenue")]
+    assert steps == [
+        ("prod.gold.revenue_by_country", "revenue", 1),
+        ("prod.silver.orders", "amount_eur", 2),
+        ("prod.raw.fx_rates", "to_eur", 3),
+        ("prod.raw.orders", "amount", 3),
+    ]
+    assert len(ask("upstream", "top_markets.revenue", "--depth", "2")) == 2
+
+
+def test_a_column_that_only_joins_reaches_all_that_depends_on_the_rows(ask):
+    assert {(row["asset"], row["column"], row["kind"]) for row in ask("downstream", "raw.orders.currency")} == {
+        (f"prod.{name}", None, "indirect")
+        for name in ("silver.orders", "gold.revenue_by_country", "gold.customer_value", "gold.top_markets")
+    }
+    assert ask("downstream", "raw.orders.currency", "--direct") == []
+
+
+def test_consumers_of_a_column(ask):
+    rows = ask("consumers", "raw.customers.email")
+    assert [(row["consumer"], row["account"], row["statements"]) for row in rows] == [
+        ("SUPPORT_APP", "SUPPORT_APP", 49),
+        ("model.teashop.customers", "DBT", 7),
+    ]
+
+
+def test_edges_have_the_fixed_keys_and_nothing_rolled_back_or_scratch(ask):
+    edges = ask("edges")
+    fixed = {
+        "source",
+        "source_column",
+        "target",
+        "target_column",
+        "kind",
+        "method",
+        "confidence",
+        "valid_from",
+        "valid_to",
+    }
+    assert all(fixed <= set(edge) for edge in edges + ask("edges", "--columns", "--hints"))
+    [orders] = [e for e in edges if (e["source"], e["target"]) == ("prod.raw.orders", "prod.silver.orders")]
+    assert (orders["job"], orders["runs"], orders["valid_from"]) == ("model.teashop.orders", 7, "2026-03-02T02:01:06Z")
+    assert not [e for e in edges if e["target"] == "prod.raw.products" or "__dbt" in e["source"] + e["target"]]
+
+
+def test_as_of_answers_for_an_earlier_time(ask):
+    assert ask("edges", "--as-of", "2026-03-01") == []
+    assert {edge["target"].split(".")[1] for edge in ask("edges", "--as-of", "2026-03-02T03:30+01:00")} == {
+        "raw",
+        "silver",
+    }
+    assert "ANALYST" not in {row["account"] for row in ask("consumers", "--as-of", "2026-03-02")}
+
+
+def test_coverage_accounts_for_every_row_of_the_logs(ask, demo):
+    records = sum(len(list(csv.DictReader(io.StringIO(f.read_text())))) for f in (demo[1].parent / "logs").iterdir())
+    rows = {(row["status"], row["reason"]): row["statements"] for row in ask("coverage")}
+    assert sum(rows.values()) == records
+    assert [rows[key] for key in [("set_aside", "failed"), ("set_aside", "rolled_back"), ("gap", "dynamic_sql")]] == [
+        2
+    ] * 3
+
+
+def test_tree_and_csv(run, demo):
+    _, tree, footnote = run("upstream", "silver.orders", "--store", demo[1])
+    assert tree.splitlines()[:2] == ["prod.silver.orders", "├── prod.raw.fx_rates"]
+    assert "statements understood" in footnote
+    _, text, _ = run("upstream", "silver.orders", "--store", demo[1], "--format", "csv")
+    assert [row["depth"] for row in csv.DictReader(io.StringIO(text))] == ["1", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["upstream", "raw.ordrs"], "Did you mean prod.raw.orders"),
+        (["consumers", "raw.orders.amont"], "Did you mean amount"),
+        (["downstream", "orders"], "prod.raw.orders, prod.silver.orders"),
+        (["edges", "--version", "9"], "no version 9"),
+        (["edges", "--as-of", "last week"], "2026-03-31"),
+        (["upstream", "raw.orders", "--depth", "0"], "1 or more"),
+    ],
+)
+def test_a_wrong_question_is_refused(run, demo, arguments, said):
+    code, output, errors = run(*arguments, "--store", demo[1])
+    assert (code, output) == (2, "")
+    assert said in errors
+
+
+def test_questions_need_neither_java_nor_spark(demo):
+    program = "import sys, lineage_miner as m; assert m.Lineage.open(sys.argv[1]).edges(); assert 'pyspark' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program, demo[1]], env={"PATH": ""}, check=True)
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "said"),
+    [
+        ({}, [], "nothing to read"),
+        ({"a.txt": "Dear diary\nnothing happened\n"}, [], "a.txt"),
+        ({"a.csv": "QUERY_ID,QUERY_TEXT,EXECUTION_STATUS\n1,select 1,SUCCESS\n"}, [], "START_TIME"),
+        ({"a.log": LOG}, ["--dialect", "klingon"], "klingon"),
+        ({"a.log": LOG}, ["--column", "text"], "FIELD=NAME"),
+        ({"a.log": LOG, "../c.yaml": "store: x\nsorces: []\n"}, ["--conf", "c.yaml"], "`sources`"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_no_store(run, tmp_path, monkeypatch, files, arguments, said):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "logs").mkdir()
+    for name, text in files.items():
+        (tmp_path / "logs" / name).write_text(text)
+    code, output, errors = run("mine", "logs", "--store", "store", *arguments)
+    assert (code, output, len(errors.splitlines())) == (2, "", 1)
+    assert said in errors
+    assert not (tmp_path / "store").exists()
+
+
+@pytest.fixture
+def mine_a_log(run, tmp_path):
+    (tmp_path / "a.log").write_text(LOG)
+    return lambda store=tmp_path / "store": run("mine", tmp_path / "a.log", "--store", store)
+
+
+def test_missing_java_gets_the_remedy(mine_a_log, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    code, _, errors = mine_a_log()
+    assert (code, "Install Java 17" in errors, (tmp_path / "store").exists()) == (2, True, False)
+
+
+def test_unreachable_jars_get_the_remedy(mine_a_log, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("LINEAGE_MINER_MAVEN", (tmp_path / "empty").as_uri())
+    monkeypatch.delitem(os.environ, "LINEAGE_MINER_JARS", raising=False)
+    code, _, errors = mine_a_log()
+    assert (code, "LINEAGE_MINER_JARS" in errors) == (2, True)
+
+
+def test_a_second_writer_and_a_folder_of_other_files_are_refused(mine_a_log, tmp_path):
+    with sole_writer(tmp_path / "store"):
+        assert "Another run" in mine_a_log()[2]
+    assert "holds other files" in mine_a_log(tmp_path)[2]
+
+
+def test_explain_a_file_with_a_catalog(run, tmp_path):
+    (tmp_path / "q.sql").write_text("create table n as select * from raw.a;\ncall mystery();")
+    (tmp_path / "c.csv").write_text("table_catalog,table_schema,table_name,column_name,ordinal_position\nD,RAW,A,K,1\n")
+    code, output, errors = run("explain", tmp_path / "q.sql", "--database", "d", "--catalog", tmp_path / "c.csv")
+    assert code == 0
+    assert ["d.raw.a.k", "d.public.n.k", "copy"] in [line.split() for line in output.splitlines()]
+    assert "unknown_routine: mystery" in errors

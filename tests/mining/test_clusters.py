@@ -1,0 +1,68 @@
+"""The job script on a session that is not its own, mining the demo's logs late ones first."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pyspark
+import yaml
+
+from lineage_miner import Lineage
+from lineage_miner.config import LocalSpark
+from lineage_miner.mining.local import jars
+
+JOB = Path(__file__).parents[2] / "jobs/mine_lineage.py"
+DELTA = [
+    "spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.databricks.delta.snapshotPartitions=1",
+    "spark.sql.shuffle.partitions=3",
+    "spark.ui.enabled=false",
+    "spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1",
+]
+
+
+def submit(folder, conf, options, settings):
+    (folder / "lineage.yaml").write_text(yaml.safe_dump(conf))
+    class_path = os.pathsep.join(map(str, jars(LocalSpark(), print)))
+    command = [Path(pyspark.__file__).parent / "bin/spark-submit", *options, "--driver-class-path", class_path]
+    command += [part for setting in DELTA + settings for part in ("--conf", setting)]
+    home = {"SPARK_HOME": str(Path(pyspark.__file__).parent), "SPARK_LOCAL_IP": "127.0.0.1"}
+    environment = os.environ | home | {"PYSPARK_PYTHON": sys.executable}
+    run = subprocess.run(
+        [*command, JOB, "--conf", "lineage.yaml"], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout[-2000:] + run.stderr[-2000:]
+    return run.stdout
+
+
+def test_spark_submit_then_spark_connect_give_the_lineage_of_one_clean_run(demo, tmp_path):
+    _, whole = demo
+    logs = whole.parent / "logs"
+    late = {"store": "store", "sources": [{"path": f"{logs}/*-0[5-8].csv"}]}
+    settings = ["spark.sql.ansi.enabled=false", "spark.sql.session.timeZone=Asia/Tokyo"]
+    assert "Published version 1" in submit(tmp_path, late, ["--master", "local[2]"], settings)
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    early = late | {
+        "sources": [{"path": f"{logs}/*-0[2-6].csv"}],
+        "catalogs": [{"path": str(whole.parent / "columns.csv")}],
+    }
+    settings = [f"spark.connect.grpc.binding.port={port}", "spark.connect.grpc.binding.address=127.0.0.1"]
+    assert "Published version 2" in submit(tmp_path, early, ["--remote", "local[2]"], settings)
+
+    batched, clean = Lineage.open(tmp_path / "store"), Lineage.open(whole)
+    assert batched.edges(columns=True) == clean.edges(columns=True)
+    for question in ("edges", "consumers", "coverage", "gaps"):
+        assert getattr(batched, question)() == getattr(clean, question)()
+
+
+def test_the_package_uses_nothing_that_spark_connect_lacks():
+    source = "".join(file.read_text() for file in (JOB.parents[1] / "lineage_miner").rglob("*.py"))
+    assert [
+        word for word in ("sparkContext", "._jvm", "._jdf", ".rdd", ".cache()", ".persist(") if word in source
+    ] == []

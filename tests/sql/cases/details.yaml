@@ -1,0 +1,185 @@
+# `a`, `b` and `t` have known columns; `u` and `v` do not. With no `gaps`, there must be none.
+tables:
+  db.s.a: [id, x, y]
+  db.s.b: [id, p, q]
+  db.s.t: [c1, c2]
+cases:
+  - name: each clause says how it uses a column
+    sql: create table n as select sum(x) as k from a join b on b.id = a.id where p > 1 group by y order by max(q)
+    edges: [a.x -> n.k aggregation, a.id -> n join, b.id -> n join, b.p -> n filter, a.y -> n group, b.q -> n sort]
+  - name: conditions and window keys act on one column
+    sql: create table n as select case when id > 0 then x end as k, lag(x) over (order by y) as l from a
+    edges: [a.id -> n.k condition, a.x -> n.k transformation, a.x -> n.l transformation, a.y -> n.l window]
+  - name: a hash masks, through a CTE and a temporary table
+    sql: ["create temp table w as with c as (select md5(x) h from a) select h from c", "insert into t (c1) select h from w"]
+    edges: [a.x -> t.c1 transformation masked]
+  - name: a value is masked only if no path leaves it bare
+    sql: create table n as select md5(x) || x as k from a
+    edges: [a.x -> n.k transformation]
+  - name: a subquery's filter acts on the column that it makes
+    sql: create table n as select (select p from b where q > 0) as k from a
+    edges: [b.p -> n.k, b.q -> n.k filter]
+  - name: one column of a table may feed another
+    sql: update a set x = y, id = id + 1
+    edges: [a.y -> a.x]
+    tables: []
+  - name: a write reads its target only by the columns that it uses
+    sql: update t set c1 = 0
+    reads: []
+  - name: a star over unknown columns is carried as such
+    sql: create table n as select * from u
+    edges: [u.* -> n.*]
+    gaps: [unknown_schema]
+  - name: a column named later comes through an unknown star
+    sql: insert into t (c1) select k from (select * from u) z
+    edges: [u.k -> t.c1]
+  - name: a column named later comes through a temporary table's unknown star
+    sql: ["create temp table w as select *, 1 as one from u", "insert into t select k, one from w"]
+    edges: [u.k -> t.c1]
+    gaps: [unknown_schema]
+  - name: a bare column is not spread over unknown tables
+    sql: insert into t (c1) select k from u, v
+    edges: []
+    tables: [u -> t, v -> t]
+    gaps: [ambiguous_column]
+  - name: a bare column that a known table lacks is the unknown one's
+    sql: insert into t select k, x from a, u
+    edges: [u.k -> t.c1, a.x -> t.c2]
+  - name: a column that the query qualifies elsewhere is that table's
+    sql: insert into t (c1) select k from u join v on u.k = v.l
+    edges: [u.k -> t.c1, u.k -> t join, v.l -> t join]
+  - name: positions in an unknown target are not guessed from names
+    sql: insert into u select x, y from a
+    edges: [a.x -> u unplaced, a.y -> u unplaced]
+    gaps: [unknown_schema]
+  - name: constants need no schema
+    sql: insert into u values (1, 'a')
+    edges: []
+  - name: more values than known columns means that the schema is stale
+    sql: insert into t select id, x, y from a
+    edges: [a.id -> t unplaced, a.x -> t unplaced, a.y -> t unplaced]
+    gaps: [unknown_column]
+  - name: a column that the schema lacks is still its one table's
+    sql: insert into t (c1) select z from a
+    edges: [a.z -> t.c1]
+    gaps: [unknown_column]
+  - name: a bare table with no evidence on a long search path is no guess
+    schema: one, two
+    sql: insert into s.t (c1) select k from z
+    tables: []
+    gaps: [ambiguous_table]
+  - name: a name spelled in full later resolves a bare one
+    schema: one, two
+    sql: ["insert into s.t (c1) select k from z", "select 1 from two.z"]
+    tables: [two.z -> t]
+  - name: a table is not fed by the table that it creates
+    schema: one, two
+    sql: ["create table z as select k from z", "select 1 from one.z, two.z"]
+    tables: [two.z -> one.z]
+  - name: a table created later does not hide one that was read earlier
+    schema: one, two
+    sql: ["insert into s.t (c1) select k from z", "create table z (k int)", "select 1 from one.z, two.z"]
+    tables: [two.z -> t]
+  - name: a default schema that may be wrong says so
+    schema: null
+    sql: ["insert into s.t (c1) select k from z", "select 1 from two.z"]
+    tables: [public.z -> t]
+    gaps: [assumed_schema]
+  - name: a rolled-back SELECT still read its table
+    sql: [begin, select x from a, "insert into t select p, q from b", rollback]
+    tables: []
+    reads: [a, a.x]
+  - name: a transaction that the log leaves open says so
+    sql: [begin, "insert into t select p, q from b"]
+    tables: [b -> t]
+    gaps: [open_transaction]
+  - name: DDL commits in Snowflake
+    dialect: snowflake
+    sql: [begin, "insert into t select p, q from b", create table n (k int), rollback]
+    tables: [b -> t]
+  - name: DDL rolls back in PostgreSQL
+    sql: [begin, alter table a drop column y, rollback, create table n as select * from a]
+    edges: [a.id -> n.id, a.x -> n.x, a.y -> n.y]
+  - name: with autocommit off a rollback needs no BEGIN
+    dialect: mysql
+    sql: [set autocommit = 0, "insert into t select p, q from b", rollback, "insert into t select x, y from a", commit]
+    tables: [a -> t]
+  - name: SET LOCAL ends with its transaction
+    sql: [begin, set local search_path = other, create table m as select k from z, commit, create table n as select k from z]
+    tables: [other.z -> other.m, z -> n]
+  - name: a temporary view shows what its table holds when it is read
+    sql:
+      - create temp table w (k int)
+      - create temp view wv as select k from w
+      - insert into w select x from a
+      - insert into t (c1) select k from wv
+    edges: [a.x -> t.c1]
+  - name: a table function whose body the log showed
+    sql:
+      - create function g(m int) returns table(k int, l int) language sql as $$ select x + m, y from a $$
+      - insert into t select k, l from b, g(p)
+    edges: [a.x -> t.c1 transformation, b.p -> t.c1 transformation, a.y -> t.c2]
+  - name: an unknown table function
+    sql: insert into t select k, l from mystery(1)
+    gaps: [table_function]
+  - name: an unknown procedure
+    sql: call mystery()
+    gaps: [unknown_routine]
+  - name: a procedure that calls itself
+    sql: ["create procedure r() language plpgsql as $$ begin insert into t select x, y from a; call r(); end $$", call r()]
+    tables: [a -> t]
+  - name: a statement put together as it runs, beside one that is not
+    sql: do $$ begin execute 'insert into ' || 'x'; insert into t select x, y from a; end $$
+    tables: [a -> t]
+    gaps: [dynamic_sql]
+  - name: a statement is prepared from what the variable holds then
+    dialect: mysql
+    sql:
+      - set @s = 'insert into t select x, y from a'
+      - prepare q from @s
+      - set @s = 'insert into t select p, q from b'
+      - execute q
+    tables: [a -> t]
+  - name: a variable that is added to holds no known statement
+    dialect: tsql
+    sql: declare @s nvarchar(99) = 'insert into t select x, y from a'; set @s += @more; exec(@s)
+    tables: []
+    gaps: [dynamic_sql]
+  - name: a name in a variable
+    dialect: snowflake
+    sql: select * from identifier($name)
+    reads: []
+    gaps: [dynamic_sql]
+  - name: text that ends inside a string
+    sql: insert into t select x, y from a where x = 'cu
+    tables: []
+    gaps: [truncated]
+  - name: quoted lower case is another table in Snowflake
+    dialect: snowflake
+    sql: create table n as select k from "u", u
+    tables: [U -> n, u -> n]
+    gaps: [ambiguous_column]
+  - name: a temporary table from before the log
+    dialect: tsql
+    sql: "insert into t select k, l from #earlier"
+    tables: []
+    gaps: [unknown_temporary]
+  - name: FOR XML through a method call
+    dialect: tsql
+    sql: insert t (c1) select (select p from b for xml path(''), type).value('.', 'varchar(9)')
+    edges: [b.p -> t.c1 transformation]
+  - name: a row that BigQuery packs and unpacks
+    dialect: bigquery
+    sql: create table n as select r.x from (select array_agg(a limit 1)[offset(0)] r from a)
+    edges: [a.x -> n.x aggregation]
+  - name: a tuple's fields by number
+    dialect: clickhouse
+    sql: insert into t select pair.2, pair.1 from (select (x, y) as pair from a)
+    edges: [a.y -> t.c1, a.x -> t.c2]
+  - name: a table from a prepared statement
+    sql: ["prepare q as select x, y from a", create table n (k) as execute q]
+    edges: [a.x -> n.k, a.y -> n.y]
+  - name: an external table over a stage
+    dialect: snowflake
+    sql: create external table e (k int as (value:k::int)) location = @st/2024/
+    tables: ["@db.s.st -> e"]
