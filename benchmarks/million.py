@@ -42,9 +42,7 @@ def template(chance: random.Random, number: int) -> Template:
         return Template([query], set())
     statements = [
         [f"insert into {target} (id, total, {', '.join(others)}) {query}"],
-        [
-            f"merge into {target} t using ({query}) s on t.id = s.id when matched then update set total = s.total_{number}"
-        ],
+        [f"merge into {target} t using ({query}) s on t.id = s.id when matched then update set n = s.total_{number}"],
         [f"create or replace table {target} as {query}"],
         [f"create or replace temp table work as {query}", f"insert into {target} (id) select id from work"],
     ][kind]

@@ -129,7 +129,7 @@ def load_config(file: Path) -> Config:
     except ValidationError as error:
         problem = min(error.errors(), key=lambda found: found["type"] != "unexpected_keyword_argument")
         raise ConfigError(_explained(file, tree, problem["loc"], problem["type"], problem["msg"])) from None
-    return _anchored(config, file.parent)
+    return _anchored(config, file.absolute().parent)
 
 
 def _refuse_repeated_keys(file: Path, node: yaml.Node, visited: set[int]) -> None:

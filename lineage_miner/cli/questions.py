@@ -33,7 +33,8 @@ def _footnote(lineage: Lineage, rows: list[Any], nothing: str) -> None:
     understood, total = lineage.understood
     rest = "; `lineage-miner gaps` lists the rest" if understood < total else ""
     note(
-        f"{'' if rows else nothing + ' '}Version {lineage.version}: {understood:,} of {total:,} statements understood{rest}."
+        ("" if rows else f"{nothing} ")
+        + f"Version {lineage.version}: {understood:,} of {total:,} statements understood{rest}."
     )
 
 

@@ -24,6 +24,8 @@ from lineage_miner.errors import SetupError
 MIN_JAVA = 17
 JARS_VARIABLE = "LINEAGE_MINER_JARS"
 MIRROR_VARIABLE = "LINEAGE_MINER_MAVEN"
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+"""A small run is over before the optimising compiler pays back the core that it takes."""
 _INSTALL_JAVA = f"Install Java {MIN_JAVA} or later (Debian: apt install default-jre-headless), or set JAVA_HOME to it."
 _IVY_SETTINGS = """<ivysettings><settings defaultResolver="maven"/>
 <resolvers><ibiblio name="maven" m2compatible="true" {root}/></resolvers></ivysettings>"""
@@ -98,7 +100,7 @@ def _fetch(java: str, artifact: str, folder: Path) -> None:
             jar.replace(folder / jar.name)
 
 
-def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path) -> dict[str, str]:
+def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path, is_small: bool) -> dict[str, str]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return {
         "spark.master": f"local[{cores}]",
@@ -107,7 +109,7 @@ def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC" + (f" {QUICK_START}" if is_small else ""),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -138,14 +140,18 @@ def _output_to(log: Path) -> Iterator[None]:
 
 @contextmanager
 def local_session(
-    settings: LocalSpark, progress: Callable[[str], None] = lambda stage: None, *, verbose: bool = False
+    settings: LocalSpark,
+    progress: Callable[[str], None] = lambda stage: None,
+    *,
+    verbose: bool = False,
+    is_small: bool = True,
 ) -> Iterator[SparkSession]:
     class_path = jars(settings, progress)
     progress("Starting Spark")
     os.environ["PYSPARK_PYTHON"] = sys.executable  # the workers need this environment, activated or not
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     with tempfile.TemporaryDirectory(prefix="lineage-miner-") as scratch:
-        builder = SparkSession.builder.config(map=dict(session_settings(settings, class_path, Path(scratch))))
+        builder = SparkSession.builder.config(map=dict(session_settings(settings, class_path, Path(scratch), is_small)))
         log = Path(scratch, "spark.log")
         try:
             with nullcontext() if verbose else _output_to(log):

@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from lineage_miner.config import Config, is_local
 from lineage_miner.errors import InputError, SetupError
 from lineage_miner.mining.summary import Summary
-from lineage_miner.mining.survey import survey
+from lineage_miner.mining.survey import Survey, survey
 from lineage_miner.sources.files import local_path
 from lineage_miner.store.folder import sole_writer
 
+_SMALL_BYTES = 20_000_000
 _NO_DELTA = re.compile(
     r"DELTA_CONFIGURE_SPARK_SESSION|data source:? ['`]?delta|DeltaCatalog|DeltaSparkSessionExtension"
 )
@@ -40,6 +42,14 @@ def _plain_errors() -> Iterator[None]:
         raise
 
 
+def _is_small(found: Survey) -> bool:
+    if any(files is None or not all(files.values()) for _, files in found.sources) or not is_local(found.store):
+        return False
+    paths = [Path(path) for _, files in found.sources for paths in (files or {}).values() for path in paths]
+    files = [file for path in (*paths, Path(found.store, "statements")) for file in (path, *path.rglob("*"))]
+    return sum(file.stat().st_size for file in files if file.is_file()) < _SMALL_BYTES
+
+
 def mine_locally(config: Config, progress: Callable[[str], None], *, verbose: bool = False) -> Summary:
     found = survey(config)
     # Only now, so that bad input is refused at once.
@@ -49,7 +59,7 @@ def mine_locally(config: Config, progress: Callable[[str], None], *, verbose: bo
     with ExitStack() as stack:
         if is_local(found.store):
             stack.enter_context(sole_writer(local_path(found.store)))
-        spark = stack.enter_context(local_session(config.spark, progress, verbose=verbose))
+        spark = stack.enter_context(local_session(config.spark, progress, verbose=verbose, is_small=_is_small(found)))
         with _plain_errors():
             return mine(spark, found, progress)
 

@@ -134,7 +134,8 @@ def test_a_wrong_question_is_refused(run, demo, arguments, said):
 
 
 def test_questions_need_neither_java_nor_spark(demo):
-    program = "import sys, lineage_miner as m; assert m.Lineage.open(sys.argv[1]).edges(); assert 'pyspark' not in sys.modules"
+    program = "import sys, lineage_miner as m; assert m.Lineage.open(sys.argv[1]).edges()"
+    program += "; assert 'pyspark' not in sys.modules"
     subprocess.run([sys.executable, "-c", program, demo[1]], env={"PATH": ""}, check=True)
 
 

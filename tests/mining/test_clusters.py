@@ -11,7 +11,7 @@ import yaml
 
 from lineage_miner import Lineage
 from lineage_miner.config import LocalSpark
-from lineage_miner.mining.local import jars
+from lineage_miner.mining.local import QUICK_START, jars
 
 JOB = Path(__file__).parents[2] / "jobs/mine_lineage.py"
 DELTA = [
@@ -20,7 +20,7 @@ DELTA = [
     "spark.databricks.delta.snapshotPartitions=1",
     "spark.sql.shuffle.partitions=3",
     "spark.ui.enabled=false",
-    "spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1",
+    f"spark.driver.extraJavaOptions={QUICK_START}",
 ]
 
 
