@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
+import gc
 import os
 import struct
 import subprocess
@@ -118,6 +119,8 @@ def serve() -> None:
 def _answer_requests() -> None:
     from lineage_miner.sql.analysis import analyse  # only the child pays for importing sqlglot
 
+    gc.freeze()
+    gc.set_threshold(100_000)  # trees are big and short-lived: the usual pace spends much of the time rescanning them
     nowhere = os.open(os.devnull, os.O_WRONLY)
     _send(sys.stdout.buffer, b"ready")
     while request := _receive(sys.stdin.buffer):

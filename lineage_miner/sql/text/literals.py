@@ -117,6 +117,7 @@ _CODE_ARGUMENTS = frozenset("unload exec execute immediate to_query".split())
 _QUOTES_BODIES = frozenset("ansi postgres redshift snowflake".split())
 _OPERATORS = frozenset("and or xor not in is like ilike between div mod".split())
 _BEFORE_VALUE = frozenset("date time timestamp interval binary not distinct distinctrow all n".split())
+_BEFORE_OPERAND = frozenset("select , . + - * / %".split())
 _NAMESPACE_SETTINGS = frozenset("search_path @@dataset_id @@dataset_project_id".split())
 
 _NAMES_CONTAINER = ("abfs", "abfss", "wasb", "wasbs", "oci")
@@ -196,6 +197,8 @@ def _is_location(index: int, bracket: Bracket, statement: Statement) -> bool:
         if bracket.selects:
             return before in ("from", "join") and (statement.verb in _MOVERS or statement.dialect.name == "snowflake")
         return statement.verb in _MOVERS and bracket.parent is None
+    if before == "," and (statement.verb, statement.dialect.name) == ("copy", "tsql"):
+        return bracket.parent is None
     if (earlier, before) == ("uri", "="):
         return bracket.opener in _OPTION_LISTS
     return bracket.opener == "uris" and bracket.parent is not None and bracket.parent.opener in _OPTION_LISTS
@@ -236,5 +239,6 @@ def _is_alias(index: int, bracket: Bracket, statement: Statement) -> bool:
         return False
     if before == ")":
         return bracket.last_closed != "top"
-    is_column = tokens[index - 1].kind == "word" and before not in _BEFORE_VALUE and not before.startswith("_")
-    return before == "end" or tokens[index - 1].kind == "quoted" or (is_column and earlier in ("select", ",", "."))
+    kind = tokens[index - 1].kind
+    is_operand = kind in ("word", "number") and before not in _BEFORE_VALUE and not before.startswith("_")
+    return before == "end" or kind == "quoted" or (is_operand and earlier in _BEFORE_OPERAND)

@@ -60,7 +60,7 @@ def _blanking(dialect: Dialect) -> tuple[str, str]:
     )
     # Ordinals are kept, or no statement that has one would take the fast path.
     key = r"(?:[\w.]+|\w+\([\w.*]*\))(?:\s+(?i:asc|desc))?"
-    ordinals = rf"\b(?i:by)\s+(?:{key}\s*,\s*)*\d+\b"
+    ordinals = rf"\b(?i:by)\s+(?:{key}\s*,\s*)*(?:\d+\b)?"  # it never fails, so no list is scanned twice
     kept = "|".join([*name_patterns(dialect), ordinals, r"\$\d+"])
     alternatives = [
         f"({kept})",
@@ -117,7 +117,6 @@ class Shaper:
             if self._characters > _MAX_REMEMBERED_CHARACTERS:
                 self._known, self._characters = {}, 0
             result = _shape_or_gap(_probe(key), self._dialect)
-            is_general = isinstance(result, str) and _MARK not in result and _LIST_MARK not in result
-            self._known[key] = result if is_general and isinstance(result, str) else None
+            self._known[key] = None if isinstance(result, Gap) or _MARK in result or _LIST_MARK in result else result
             self._characters += 2 * len(key)
         return self._known[key]

@@ -75,7 +75,7 @@ def _string_patterns(dialect: Dialect) -> Iterator[str]:
 def _lexer(dialect: Dialect) -> re.Pattern[str]:
     comments = [r"--(?=\s|$)" if (m, dialect.name) == ("--", "mysql") else re.escape(m) for m in dialect.line_comments]
     unclosed = [re.escape(quote) for quote in dialect.string_quotes + dialect.name_quotes]
-    unclosed += [CURLY_QUOTES[0], "[eE]'"]
+    unclosed += [CURLY_QUOTES[0]] if dialect.name == "bigquery" else [CURLY_QUOTES[0], "[eE]'"]
     if has_dollar_quotes(dialect):
         unclosed.append(r"\$(?:[^\W\d]\w*)?\$")
     word = {
