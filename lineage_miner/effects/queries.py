@@ -71,6 +71,8 @@ class Table(Node, frozen=True):
     name: Name
     alias: str
     """Its last part folded as a column is, by which the query and CTEs know it."""
+    is_target: bool = False
+    """What the statement writes: no CTE hides it, and it is read only through the columns that are used."""
 
 
 class Generated(Node, frozen=True):

@@ -32,6 +32,8 @@ from lineage_miner.replay.binding.scope import Findings, Scope, table_columns
 from lineage_miner.replay.binding.values import Values, fields_of
 from lineage_miner.replay.catalog import Resolved
 
+_STEPS_PER_QUERY = 50
+
 
 class Binder:
     def __init__(
@@ -43,6 +45,7 @@ class Binder:
         self.ctes: ChainMap[str, Rows] = ChainMap()
 
     def query(self, query: Query, outer: Scope | None = None) -> Rows:
+        self.findings.spend(_STEPS_PER_QUERY)
         if isinstance(query, Select):
             return self._select(query, outer)
         if isinstance(query, Union):
@@ -135,19 +138,20 @@ class Binder:
 
     def _table(self, table: Table, scope: Scope | None) -> Rows:
         parts = table.name.parts
-        if len(parts) == 1 and table.name.space == "table" and (cte := self.ctes.get(table.alias)):
+        may_be_cte = len(parts) == 1 and table.name.space == "table" and not table.is_target
+        if may_be_cte and (cte := self.ctes.get(table.alias)):
             self.findings.spend(len(cte.columns.all))
             return Rows(cte.columns.all, cte.origins).known_as(table.alias)
         resolved = self.tables[table.name]
         if scope and resolved.columns == (STAR,) and self._is_path(parts, scope):
             element = scope.resolve(tuple(part.lower() for part in parts), "transformation")
             return Rows(fields_of(element)).known_as(table.alias)
-        if resolved.gap and (table.alias or table.name.space != "variable"):
+        if resolved.gap and not table.is_target:
             self.findings.gaps.add(resolved.gap)
         if resolved.asset is None:
             return Rows(table_columns(resolved)).known_as(table.alias)
         self.findings.spend(len(resolved.columns))
-        if table.alias or table.name.space != "table":  # a write's own target is read only by its columns
+        if not table.is_target:
             self.findings.reads.add(Read(resolved.asset))
         namespace = tuple((part or "").lower() for part in resolved.key[:2]) if resolved.key else ()
         return Rows(table_columns(resolved), [Link(resolved.asset)]).known_as(table.alias, namespace)
@@ -240,7 +244,10 @@ def _anchor(query: Query) -> Query:
 
 
 def _mentions(query: Query, name: str) -> bool:
-    later = query.branches[1:] if isinstance(query, Union) else query
+    """Whether a branch after the first reads the CTE of this name."""
+    if isinstance(query, With):
+        return all(cte.name != name for cte in query.ctes) and _mentions(query.body, name)
+    later = query.branches[1:] if isinstance(query, Union) else ()
     return any(len(found.parts) == 1 and found.parts[0].lower() == name.lower() for found in names_in(later))
 
 

@@ -34,11 +34,20 @@ class Context:
 
     def text(self, node: exp.Expr) -> str:
         """An expression as users see it, with a question mark for each literal."""
-        sql = node.sql(
-            self.dialect.parsers[0], copy=True, normalize_functions="lower", unsupported_level=ErrorLevel.IGNORE
-        )
+        if isinstance(node, exp.Query):
+            return "(select ...)"
+        # Writing subqueries out at every level would cost the square of their depth.
+        inner = [query for query in node.walk(prune=_is_query) if _is_query(query)]
+        stand_ins = [query.replace(exp.Var(this="select ...")) for query in inner]
+        sql = node.sql(self.dialect.parsers[0], normalize_functions="lower", unsupported_level=ErrorLevel.IGNORE)
+        for stand_in, query in zip(stand_ins, inner, strict=True):
+            stand_in.replace(query)
         sql = re.sub(rf"\b{MASKED_NUMBER[:-1]}\d\b", "?", sql)  # sqlglot shifts subscripts by one
         return sql if len(sql) <= MAX_EXPRESSION_LENGTH else sql[: MAX_EXPRESSION_LENGTH - 3] + "..."
+
+
+def _is_query(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Select | exp.SetOperation)
 
 
 def spelling(node: exp.Expr) -> tuple[str, bool]:

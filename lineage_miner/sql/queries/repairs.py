@@ -8,6 +8,9 @@ from lineage_miner.dialects import Dialect
 from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, closing, find, key_at, render, split, word, words
 
 MASKED_NUMBER = "70707"
+_JOIN_KINDS = frozenset(
+    "cross natural inner outer left right full array semi anti any all asof paste global directed hash loop merge".split()
+)
 _XML_METHODS = ("value", "query", "exist")
 
 Repair = Callable[[list[Token], int, Dialect], tuple[list[Token], int] | None]
@@ -73,13 +76,21 @@ def _with_clause(tokens: list[Token], index: int, dialect: Dialect) -> tuple[lis
 
 
 def _paste_join(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
-    return ([], index + 1) if dialect.name == "clickhouse" and key_at(tokens, index + 1) == "join" else None
+    return (words(","), index + 2) if dialect.name == "clickhouse" and key_at(tokens, index + 1) == "join" else None
 
 
 def _xml_method(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
     """T-SQL's `x.value(...)` is a function of x, but sqlglot takes all before it for the function's name."""
     if dialect.name == "tsql" and key_at(tokens, index + 2) == "(" and key_at(tokens, index + 1) in _XML_METHODS:
         return words("+ ?"), closing(tokens, index + 2) + 1
+    return None
+
+
+def _bare_join(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
+    """Looking for the ON of a JOIN that has none, sqlglot tries every way to nest those that follow."""
+    is_plain = key_at(tokens, index - 1) not in _JOIN_KINDS
+    if is_plain and index and find(tokens[index : _end_of_bracket(tokens, index)], "on", "using") is None:
+        return words(","), index + 1
     return None
 
 
@@ -115,6 +126,7 @@ _REPAIRS: dict[str, Repair] = {
     "table": _table_keyword,
     "with": _with_clause,
     ".": _xml_method,
+    "join": _bare_join,
     "paste": _paste_join,
     "lateral": _lateral_rows,
     "json_table": _json_table,

@@ -15,10 +15,12 @@ from lineage_miner.effects.queries import (
     Cte,
     Generated,
     Item,
+    Name,
     Query,
     Relation,
     Select,
     Star,
+    Table,
     Union,
     Use,
     Value,
@@ -62,7 +64,19 @@ def _ctes(clause: exp.With, context: Context) -> tuple[Cte, ...]:
         else:
             query = query_of(cte.this, context)
             ctes.append(Cte(name or "", query, columns, recursive and isinstance(query, Union | With)))
-    return tuple(ctes)
+    walks = [walk for key in ("search", "cycle") if (walk := clause.args.get(key))]
+    return (*ctes[:-1], _with_walk_columns(ctes[-1], walks, context)) if walks else tuple(ctes)
+
+
+def _with_walk_columns(cte: Cte, walks: list[exp.Expr], context: Context) -> Cte:
+    """SEARCH and CYCLE add columns that are made of the ones they name."""
+    added = []
+    for walk in walks:
+        keys = Value(
+            tuple(Use((context.column_name(key),), "transformation") for key in walk.this.find_all(exp.Identifier))
+        )
+        added += [Item(context.column_name(walk.args[k]), keys) for k in ("expression", "using") if walk.args.get(k)]
+    return Cte(cte.name, With((cte,), Select((Star(), *added), Table(Name((cte.name,)), cte.name))))
 
 
 def _sorted(query: Query, node: exp.Expr, context: Context) -> Query:

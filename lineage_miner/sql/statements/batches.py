@@ -10,6 +10,9 @@ _STARTS = frozenset(
     "bulk grant revoke".split()
 )
 _CONTINUES_AFTER = frozenset("union all except intersect as for on or then bulk . , ( rows row".split())
+_DROPPABLE = frozenset(
+    "table view procedure proc function index column constraint trigger schema database sequence synonym type".split()
+)
 _SOURCES = frozenset("select exec execute values".split())
 _MAIN_VERBS = frozenset("select insert update delete merge".split())
 
@@ -40,6 +43,6 @@ def _continues(verb: str, before: str, key: str, after: str) -> bool:
     if before in ("rows", "row"):
         return key == "fetch"
     if key == "if":
-        return verb == "drop" and after == "exists" and before in ("table", "view", "procedure", "function", "index")
+        return after == "exists" and before in _DROPPABLE and verb in ("drop", "alter")
     alters_table = verb == "alter" and key in ("drop", "alter", "set") and after in ("column", "constraint", "(")
     return before in _CONTINUES_AFTER or alters_table or (key == "merge" and after == "join")

@@ -208,5 +208,5 @@ class Script:
 def _either_value(assignment: Create) -> Create:
     """After a branch, a variable holds its old value or its new one."""
     assert assignment.query is not None
-    old = Select((Star(),), Table(assignment.target, ""))
+    old = Select((Star(),), Table(assignment.target, "", is_target=True))
     return variables.assign(assignment.target, Union((assignment.query, old)))

@@ -58,8 +58,7 @@ def beside(first: Relation, second: Relation | None) -> Relation:
 
 
 def as_relation(target: Name, alias: str | None) -> Relation:
-    """A target as something to read from. No CTE of the same name can hide it."""
-    return Aliased(Table(target, ""), alias or target.parts[-1].lower())
+    return Table(target, alias or target.parts[-1].lower(), is_target=True)
 
 
 def table_under(relation: Relation, ctes: tuple[Cte, ...], column: str | None) -> tuple[Name, dict[str, str]]:
