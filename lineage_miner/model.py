@@ -81,10 +81,10 @@ _GIVE_A_CATALOG = "Give an information_schema export with --catalog."
 REMEDIES: dict[Reason, str] = {
     Reason.AMBIGUOUS_COLUMN: _GIVE_A_CATALOG,
     Reason.AMBIGUOUS_TABLE: _GIVE_A_CATALOG,
-    Reason.ASSUMED_SCHEMA: "Give the account's search path with --schema, or an export with --catalog.",
+    Reason.ASSUMED_SCHEMA: "Give an information_schema export with --catalog, or mine afresh with --schema.",
     Reason.DYNAMIC_SQL: "Log nested statements too (pgAudit does).",
     Reason.OPEN_TRANSACTION: "Mine the log that follows.",
-    Reason.REDACTED: "Export the log with a role that may see query text.",
+    Reason.REDACTED: "Mine an export made by a role that may see query text.",
     Reason.TABLE_FUNCTION: "Check by hand what the function reads.",
     Reason.TOO_COMPLEX: "See the limits in docs/sql.md.",
     Reason.TRUNCATED: "Export the whole text, if the warehouse keeps it.",
@@ -93,7 +93,7 @@ REMEDIES: dict[Reason, str] = {
     Reason.UNKNOWN_SCHEMA: _GIVE_A_CATALOG,
     Reason.UNKNOWN_TEMPORARY: "Mine the log that holds the start of the connection.",
     Reason.UNPARSABLE: "Check --dialect; `lineage-miner explain` reproduces it for a bug report.",
-    Reason.UNQUALIFIED_NAME: "Give the default namespace with --database and --schema.",
+    Reason.UNQUALIFIED_NAME: "Give an export with --catalog, or mine afresh with --database and --schema.",
     Reason.UNREADABLE_RECORD: "Look at the record in its file.",
     Reason.UNSUPPORTED: "`lineage-miner explain` reproduces it for a bug report.",
 }

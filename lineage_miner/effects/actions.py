@@ -120,14 +120,17 @@ def decode(encoded: bytes | str) -> Effects:
     return effects
 
 
-def names_in(node: object) -> Iterator[Name]:
-    """Every table and routine that some effects mention."""
-    pending = [node]
+def nodes_in(root: object) -> Iterator[Node]:
+    pending = [root]
     while pending:
         node = pending.pop()
-        if isinstance(node, Name):
-            yield node
-        elif isinstance(node, tuple):
+        if isinstance(node, tuple):
             pending.extend(node)
         elif isinstance(node, Node):
-            pending.extend(msgspec.structs.astuple(node))
+            yield node
+            pending.extend(() if isinstance(node, Name) else msgspec.structs.astuple(node))
+
+
+def names_in(root: object) -> Iterator[Name]:
+    """Every table and routine that some effects mention."""
+    return (node for node in nodes_in(root) if isinstance(node, Name))

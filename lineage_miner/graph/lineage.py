@@ -139,7 +139,15 @@ class Lineage:
         tables = [self._holding(table, as_of) for table in (["edges", "column_edges"] if start.column else ["edges"])]
 
         def edges_at(end: str, assets: list[str]) -> list[Row]:
-            return [row for table in tables for row in table.filter(_is_in(table[end], assets)).to_pylist()]
+            # What was built on a table under its old name still depends on it.
+            new_names = self._renamed_to(tables[0], assets) if end == "source" else {}
+            wanted = set(assets)
+            rows = [row for t in tables for row in t.filter(_is_in(t[end], [*assets, *new_names])).to_pylist()]
+            return [row for row in rows if row[end] in wanted] + [
+                row | {end: new_names[row[end]]}
+                for row in rows
+                if new_names.get(row[end], row["target"]) != row["target"]
+            ]
 
         def has_own_column(node: Node) -> bool:
             table = self._store.table("columns")
@@ -147,6 +155,14 @@ class Lineage:
             return any(row["column"] == node.column and row["position"] for row in rows)
 
         return Walk(edges_at, has_own_column, direction, indirect).from_(start, depth)
+
+    def _renamed_to(self, edges: Any, assets: list[str]) -> dict[str, str]:
+        """Old names of some assets. A rename is an edge that starts at the instant when its source goes."""
+        into = edges.filter(_is_in(edges["target"], assets)).to_pylist()
+        known = self._store.table("assets")
+        sources = known.filter(_is_in(known["asset"], [edge["source"] for edge in into])).to_pylist()
+        gone = {(row["asset"], row["dropped_at"]) for row in sources}
+        return {edge["source"]: edge["target"] for edge in into if (edge["source"], edge["valid_from"]) in gone}
 
     def _until(self, table: str, as_of: Moment) -> list[Row]:
         moment = _moment(as_of)

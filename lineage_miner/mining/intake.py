@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from lineage_miner.config import Input
@@ -27,15 +27,21 @@ MICROSECONDS_PER_DAY = 86_400_000_000
 _STATEMENTS_PER_SHAPE = 50  # what one shape costs to analyse, in statements replayed
 
 
-def new_statements(incoming: DataFrame, stored: DataFrame, version: int) -> DataFrame:
+def finality() -> Column:
+    """Of two records of one statement, the one with the greater finality stands."""
+    return (
+        F.when(F.col("outcome") == Outcome.FAILED.value, 2).when(F.col("outcome") == Outcome.LOST.value, 0).otherwise(1)
+    )
+
+
+def new_statements(incoming: DataFrame, stored: DataFrame, mined_at: Column) -> DataFrame:
     """One row for each statement that the store lacks, however many copies of it came in."""
     statements = incoming.where(F.col("rule").isNull()).drop("shape").repartition("key")
     # Equal records in one file are separate executions, unless an id says otherwise. Across files they are copies.
     nth = F.row_number().over(Window.partitionBy("key", "file").orderBy("order"))
     statements = statements.withColumn("nth", F.when(F.col("key_is_unique"), 1).otherwise(nth))
     # The same order for every statement, so that a connection's statements all come from one format of the log.
-    best_first = [F.desc(F.col("outcome") == Outcome.FAILED.value), F.desc(F.col("outcome") != Outcome.LOST.value)]
-    best_first += [F.desc(F.col("connection").contains(".")), F.desc("client"), F.asc("order"), F.asc("file")]
+    best_first = [finality().desc(), F.col("connection").contains(".").desc(), F.desc("client"), "order", "file"]
     copy = F.row_number().over(Window.partitionBy("key", "nth").orderBy(*best_first))
     day = F.floor(F.unix_micros("at") / MICROSECONDS_PER_DAY).cast("int")
     once = (
@@ -45,14 +51,13 @@ def new_statements(incoming: DataFrame, stored: DataFrame, version: int) -> Data
             {
                 "statement_id": F.concat_ws("-", "key", F.when(F.col("nth") > 1, F.col("nth"))),
                 "day": F.date_from_unix_date(day),
-                "version": F.lit(version),
+                "mined_at": mined_at,
             }
         )
     )
-    # A statement that was stored before its failure reached the log comes in again, as failed.
-    is_failure = F.col("outcome") == Outcome.FAILED.value
-    known = stored.select(F.col("statement_id").alias("known"), is_failure.alias("known_failed"))
-    is_known = (F.col("statement_id") == F.col("known")) & (F.col("known_failed") | ~is_failure)
+    # One that was stored before its failure reached the log, or without its text, comes in again.
+    known = stored.select(F.col("statement_id").alias("known"), finality().alias("known_finality"))
+    is_known = (F.col("statement_id") == F.col("known")) & (F.col("known_finality") >= finality())
     return once.join(known, is_known, "left_anti")
 
 
@@ -113,13 +118,13 @@ def read_catalog(spark: SparkSession, place: Input, layout: Layout, paths: list[
     )
 
 
-def catalog_tables(columns: DataFrame, version: int) -> DataFrame:
+def catalog_tables(columns: DataFrame, mined_at: Column) -> DataFrame:
     in_order = F.array_distinct(F.sort_array(F.collect_set(F.struct("position", "column")))["column"])
-    return columns.groupBy("catalog", "schema", "table").agg(in_order.alias("columns"), F.lit(version).alias("version"))
+    return columns.groupBy("catalog", "schema", "table").agg(in_order.alias("columns"), mined_at.alias("mined_at"))
 
 
 def latest_catalog(stored: DataFrame) -> DataFrame:
     """Each table as the last export that held it showed it."""
     return stored.groupBy("catalog", "schema", "table").agg(
-        F.max(F.struct("version", "columns"))["columns"].alias("columns")
+        F.max(F.struct("mined_at", "columns"))["columns"].alias("columns")
     )

@@ -14,46 +14,13 @@ READS_PER_LANE = 250_000
 _MICROSECONDS_PER_HOUR = 3_600_000_000
 
 
-def with_late_failures(statements: DataFrame) -> DataFrame:
-    """PostgreSQL logs a statement and its error apart, and the error may come in a later file or a later run."""
-    failed = statements.where(F.col("outcome") == Outcome.FAILED.value)
-    errors = failed.where(F.col("dialect") == "postgres").select(
-        "connection",
-        F.col("shape_id").alias("error_shape"),
-        F.col("at").alias("error_at"),
-        F.col("file").alias("error_file"),
-    )
-    # Only a connection's last statement in a file can have its error in another.
-    last = F.max(F.struct("at", "order", "statement_id", "shape_id", "outcome")).alias("last")
-    ends = statements.join(errors, "connection", "left_semi").groupBy("connection", "file").agg(last)
-    starts = statements.join(errors, "connection", "left_semi").groupBy("connection", F.col("file").alias("error_file"))
-    opening_errors = errors.join(starts.agg(F.min("at").alias("error_at")), ["connection", "error_file", "error_at"])
-    earlier = opening_errors.join(ends, "connection").where(
-        (F.col("file") != F.col("error_file")) & (F.col("last.at") <= F.col("error_at"))
-    )
-    blamed = (
-        earlier.groupBy("connection", "error_file", "error_shape")
-        .agg(F.max("last").alias("last"))
-        .where((F.col("last.shape_id") == F.col("error_shape")) & (F.col("last.outcome") == Outcome.STARTED.value))
-    )
-    failures = blamed.select("last.statement_id", F.lit(False).alias("is_stored")).unionByName(
-        failed.select("statement_id", F.lit(True).alias("is_stored"))
-    )
-    marked = statements.join(
-        failures.groupBy("statement_id").agg(F.max("is_stored").alias("is_stored")), "statement_id", "left"
-    )
-    superseded = F.coalesce(F.col("is_stored"), F.lit(False)) & (F.col("outcome") != Outcome.FAILED.value)
-    outcome = F.when(F.col("is_stored").isNotNull(), Outcome.FAILED.value).otherwise(F.col("outcome"))
-    return marked.where(~superseded).withColumn("outcome", outcome).drop("is_stored")
-
-
 def with_connections(statements: DataFrame, shapes: DataFrame) -> DataFrame:
     """Adds each statement's `rank` among the roles, and what its connection does as a whole."""
     ran = F.col("outcome").isin(Outcome.SUCCEEDED.value, Outcome.STARTED.value)
     ranked = (
         statements.withColumn("shape_id", F.when(ran, F.col("shape_id")))
         .join(shapes.select("shape_id", F.col("role").alias("rank")), "shape_id", "left")
-        .withColumn("at", F.unix_micros("at"))
+        .withColumns({"at": F.unix_micros("at"), "mined_at": F.unix_micros("mined_at")})
         # A log that names no connections is taken to have one for each account.
         .withColumn("session", F.concat_ws(" ", "dialect", F.coalesce("connection", F.concat(F.lit("of "), "account"))))
     )

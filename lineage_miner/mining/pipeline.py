@@ -20,6 +20,7 @@ from lineage_miner.mining import intake, lanes, results
 from lineage_miner.mining.folding import families, fold
 from lineage_miner.mining.inputs import remote_files
 from lineage_miner.mining.lookups import known_tables
+from lineage_miner.mining.outcomes import with_final_outcomes
 from lineage_miner.mining.python import Buckets, part
 from lineage_miner.mining.reading import FATAL, read_logs
 from lineage_miner.mining.replaying import replay
@@ -42,6 +43,7 @@ def mine(spark: SparkSession, survey: Survey, progress: Callable[[str], None] = 
 class _Run:
     def __init__(self, spark: SparkSession, survey: Survey, progress: Callable[[str], None]) -> None:
         self.spark, self.survey, self.progress = spark, survey, progress
+        self.started_at = time.time_ns() // 1000
         self.seconds: dict[str, float] = {}
         with self.stage("Opening the store"):
             self.store = StoreWriter(spark, survey.store)
@@ -54,7 +56,7 @@ class _Run:
         self.seconds[name] = round(time.monotonic() - start, 1)
 
     def mine(self) -> Summary:
-        store = self.store
+        store, mined_at = self.store, F.timestamp_micros(F.lit(self.started_at))
         try:
             with self.stage("Reading logs"):  # whatever refuses the input does so here, before any table is written
                 logs = list(self.groups(self.survey.sources))
@@ -64,9 +66,9 @@ class _Run:
             with self.stage("Analysing new shapes"):
                 new_shapes = self.add_shapes(incoming)
             with self.stage("Storing statements"):
-                store.append("statements", intake.new_statements(incoming, store.read("statements"), store.version))
+                store.append("statements", intake.new_statements(incoming, store.read("statements"), mined_at))
                 if exported is not None:
-                    store.append("catalog", intake.catalog_tables(exported, store.version))
+                    store.append("catalog", intake.catalog_tables(exported, mined_at))
             replayed = self.derive()
             with self.stage("Publishing"):
                 verdicts = self.verdicts(replayed)
@@ -109,7 +111,7 @@ class _Run:
             shapes = store.read("shapes").where(F.col("analyser") == analyser_version()).drop("text")
             catalog = intake.latest_catalog(store.read("catalog"))
             statements = store.keep(
-                "statements", lanes.with_connections(lanes.with_late_failures(store.read("statements")), shapes)
+                "statements", lanes.with_connections(with_final_outcomes(store.read("statements")), shapes)
             )
             buckets = Buckets.for_rows(self.spark, statements.count())
             known = store.keep("known", known_tables(statements, shapes, catalog))
@@ -141,7 +143,7 @@ class _Run:
 
     def verdicts(self, replayed: DataFrame) -> list[tuple[bool, str, str, int]]:
         """Whether the statements are this run's, their status, its reason, and their number."""
-        is_new = (F.col("version") == self.store.version).alias("is_new")
+        is_new = (F.col("mined_at") == self.started_at).alias("is_new")
         rows = part(replayed, "verdict").groupBy(is_new, "status", "reason").sum("statements").collect()
         return [tuple(row) for row in rows]
 

@@ -49,7 +49,7 @@ class _Row(NamedTuple):
     gap_reason: str | None
     gap_detail: str | None
     file: str
-    version: int
+    mined_at: int
 
 
 class Reading(NamedTuple):
@@ -100,7 +100,7 @@ class Tie(NamedTuple):
 
 class Verdict(NamedTuple):
     day: Day | None
-    version: int
+    mined_at: int
     status: str
     reason: str | None
     statements: int
@@ -191,7 +191,7 @@ class _Tally:
         at = result.statement.at
         day = None if row.at is None else at // MICROSECONDS_PER_DAY
         status, reason = verdict_on(result)
-        self._verdicts[day, row.version, status, reason] += 1
+        self._verdicts[day, row.mined_at, status, reason] += 1
         if status == "set_aside":
             return
         for gap in result.gaps:

@@ -143,12 +143,15 @@ class Fold:
         if links in asset.flows and not (replacing and len(asset.flows) > 1):
             asset.flows[links] = (asset.flows[links][0] + 1, run)
             return
-        edges = edges_into(name, links)
-        if replacing:
+        edges, is_from_itself = edges_into(name, links), name in sources_of(links)
+        if is_from_itself and not asset.edges:  # its rows were put aside, and now come back
+            for key in [key for key, edge in asset.ended.items() if not edge.displaced]:
+                if edge := self._resumed(asset, key, run, replacing=False):
+                    asset.edges[key] = edge
+        if replacing or (is_from_itself and not asset.flows):
             self._count_runs(name, asset)
             asset.flows = {}
-            # A table rebuilt from itself still holds what fed it.
-            if name in sources_of(links):
+            if is_from_itself:  # it still holds what fed it
                 asset.flows[frozenset(edge.link for edge in asset.edges.values())] = (0, run)
             else:
                 self._end(asset, [key for key in asset.edges if key not in edges], run, displaced=bool(links))

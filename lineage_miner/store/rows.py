@@ -128,7 +128,7 @@ class StatementRow(NamedTuple):
     catalog: str | None
     schema: str | None
     file: str
-    version: int
+    mined_at: Time
     day: Day | None
 
 
@@ -150,7 +150,7 @@ class CatalogRow(NamedTuple):
     schema: str
     table: str
     columns: list[str]
-    version: int
+    mined_at: Time
 
 
 class VersionRow(NamedTuple):

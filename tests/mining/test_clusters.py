@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyspark
@@ -22,20 +23,39 @@ DELTA = [
     "spark.ui.enabled=false",
     f"spark.driver.extraJavaOptions={QUICK_START}",
 ]
+HOME = Path(pyspark.__file__).parent
+ENVIRONMENT = os.environ | {"SPARK_HOME": str(HOME), "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 
 
-def submit(folder, conf, options, settings):
-    (folder / "lineage.yaml").write_text(yaml.safe_dump(conf))
+def spark_submit(*settings):
     class_path = os.pathsep.join(map(str, jars(LocalSpark(), print)))
-    command = [Path(pyspark.__file__).parent / "bin/spark-submit", *options, "--driver-class-path", class_path]
-    command += [part for setting in DELTA + settings for part in ("--conf", setting)]
-    home = {"SPARK_HOME": str(Path(pyspark.__file__).parent), "SPARK_LOCAL_IP": "127.0.0.1"}
-    environment = os.environ | home | {"PYSPARK_PYTHON": sys.executable}
-    run = subprocess.run(
-        [*command, JOB, "--conf", "lineage.yaml"], cwd=folder, env=environment, capture_output=True, text=True
-    )
+    options = [part for setting in (*DELTA, *settings) for part in ("--conf", setting)]
+    return [HOME / "bin/spark-submit", "--master", "local[2]", "--driver-class-path", class_path, *options]
+
+
+def run_job(folder, conf, launcher, **variables):
+    (folder / "lineage.yaml").write_text(yaml.safe_dump(conf))
+    command = [*launcher, JOB, "--conf", "lineage.yaml"]
+    run = subprocess.run(command, cwd=folder, env=ENVIRONMENT | variables, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-2000:] + run.stderr[-2000:]
     return run.stdout
+
+
+@contextmanager
+def connect_server(folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = spark_submit(f"spark.connect.grpc.binding.port={port}", "spark.connect.grpc.binding.address=127.0.0.1")
+    command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
+    with (
+        (folder / "server.log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=log, stderr=log) as server,
+    ):
+        try:
+            yield f"sc://127.0.0.1:{port}"  # the client retries until the server is up
+        finally:
+            server.terminate()
 
 
 def test_spark_submit_then_spark_connect_give_the_lineage_of_one_clean_run(demo, tmp_path):
@@ -43,17 +63,14 @@ def test_spark_submit_then_spark_connect_give_the_lineage_of_one_clean_run(demo,
     logs = whole.parent / "logs"
     late = {"store": "store", "sources": [{"path": f"{logs}/*-0[5-8].csv"}]}
     settings = ["spark.sql.ansi.enabled=false", "spark.sql.session.timeZone=Asia/Tokyo"]
-    assert "Published version 1" in submit(tmp_path, late, ["--master", "local[2]"], settings)
+    assert "Published version 1" in run_job(tmp_path, late, spark_submit(*settings))
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     early = late | {
         "sources": [{"path": f"{logs}/*-0[2-6].csv"}],
         "catalogs": [{"path": str(whole.parent / "columns.csv")}],
     }
-    settings = [f"spark.connect.grpc.binding.port={port}", "spark.connect.grpc.binding.address=127.0.0.1"]
-    assert "Published version 2" in submit(tmp_path, early, ["--remote", "local[2]"], settings)
+    with connect_server(tmp_path) as url:
+        assert "Published version 2" in run_job(tmp_path, early, [sys.executable], SPARK_REMOTE=url)
 
     batched, clean = Lineage.open(tmp_path / "store"), Lineage.open(whole)
     assert batched.edges(columns=True) == clean.edges(columns=True)

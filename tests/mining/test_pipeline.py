@@ -101,6 +101,7 @@ def write_others(folder):
     ]
     records = rows("pooled", pooled) + rows("secrets", secrets)
     records += [rows("chain", chain, session=n)[n] for n in reversed(range(len(chain)))]
+    records += rows("renamed", ["create view v as select k from old", "alter table old rename to new"])
     file = write_jsonl(folder / "others.jsonl", records)
     file.write_text(file.read_text() + f'{{"query": "select \'{SECRETS[0]}\n')
     line = "2026-03-02 10:00:0{}.000 UTC [7] etl@rotated {}\n".format
@@ -159,13 +160,17 @@ def test_a_chain_of_stars_resolves_whatever_the_order_of_the_file(mined):
     assert [(row["asset"], row["column"]) for row in mined.lineage.upstream("chain.s.t20.l")][-1] == ("chain.s.t0", "l")
 
 
+def test_what_was_built_on_a_table_follows_it_to_its_new_name(mined):
+    assert [row["asset"] for row in mined.lineage.downstream("renamed.s.new")] == ["renamed.s.v"]
+
+
 def test_an_error_in_the_next_file_fails_its_statement(mined):
     assert [row["asset"] for row in mined.lineage.upstream("rotated.public.t")] == ["rotated.public.a"]
 
 
 def test_the_summary_accounts_for_every_record(mined):
     summary = mined.summary
-    statements = sum(len(case["sql"]) for case in CASES) + 2 * len(CONTAINERS) + 64 + 3 + 21 + 1 + 3
+    statements = sum(len(case["sql"]) for case in CASES) + 2 * len(CONTAINERS) + 64 + 3 + 21 + 2 + 1 + 3
     assert summary.records == statements
     assert summary.used + sum(summary.set_aside.values()) + sum(summary.gaps.values()) == statements
     assert "already_mined" not in summary.set_aside
@@ -215,3 +220,22 @@ def test_a_second_run_publishes_the_same_lineage(mined, mine):
     assert second.edges(columns=True) == first.edges(columns=True)
     for question in ("edges", "consumers", "coverage", "gaps"):
         assert getattr(second, question)() == getattr(first, question)()
+
+
+def test_a_later_copy_of_a_log_brings_the_failure_or_the_text_that_an_earlier_one_lacked(mine, tmp_path):
+    line = "2026-03-02 10:00:0{}.000 UTC [7] etl@shop {}\n".format
+    load = "insert into t (k) select k from {}".format
+    export = (
+        "QUERY_ID,QUERY_TEXT,START_TIME,EXECUTION_STATUS,DATABASE_NAME\nq1,{},2026-03-02 10:00:00,SUCCESS,D\n".format
+    )
+    (logs := tmp_path / "logs").mkdir()
+    (logs / "pg.log").write_text(started := line(1, f"LOG:  statement: {load('failed')}"))
+    (logs / "history.csv").write_text(export("<redacted>"))
+    mine(tmp_path / "store", logs)
+    (logs / "pg.log").write_text(started + line(3, "ERROR:  canceled") + line(3, f"STATEMENT:  {load('failed')}"))
+    (logs / "history.csv").write_text(export(load("revealed")))
+    mine(tmp_path / "store", logs)
+    first, second = (Lineage.open(tmp_path / "store", version) for version in (1, 2))
+    assert [edge["source"] for edge in first.edges()] == ["shop.public.failed"]
+    assert [edge["source"] for edge in second.edges()] == ["d.public.revealed"]
+    assert (len(first.gaps()), len(second.gaps())) == (1, 0)

@@ -1,5 +1,11 @@
 """When edges hold, on the Spark-free core. Statements are a minute apart unless they say when."""
 
+import math
+import random
+from itertools import accumulate
+
+import pytest
+
 from lineage_miner.dialects import DIALECTS
 from lineage_miner.replay.catalog import Timeline
 from lineage_miner.replay.connection import Connection
@@ -118,3 +124,44 @@ def test_column_edges_follow_a_renamed_column_and_end_with_a_dropped_one():
     ]
     assert columns(*script) == ["a.k t.m"]
     assert spans(*script) == [("a", "t", 1, None)]
+
+
+def test_rows_put_aside_and_brought_back_keep_their_sources():
+    script = [
+        "create temp table w as select distinct k from t",
+        "truncate table t",
+        "insert into t (k) select k from w",
+    ]
+    assert spans("create table t as select k from a", *script) == [("a", "t", 1, None)]
+
+
+TEMPLATES = [
+    "create or replace table {0} as select k, l from {1}",
+    "create table {0} as select * from {1}",
+    "create temp table {0} as select l as k from {1}",
+    "insert into {0} (k) select l from {1}",
+    "update {0} set k = l",
+    "truncate table {0}",
+    "drop table {0}",
+    "alter table {0} rename to {1}",
+    "alter table {0} swap with {1}",
+    "alter table {0} rename column k to l",
+    "alter table {0} drop column k",
+]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_in_any_history_an_edges_intervals_never_overlap_and_name_nothing_temporary(seed):
+    chance, total = random.Random(seed), 0
+    for _ in range(40):
+        minutes = accumulate(chance.choice([1, 1, 1, 90, DAY]) for _ in range(25))
+        names = ["a", "b", "c", "a__dbt_tmp"]
+        script = [(m, chance.choice("xy"), chance.choice(TEMPLATES).format(*chance.sample(names, 2))) for m in minutes]
+        ends = {}
+        for edge in sorted(fold(*script), key=lambda edge: edge.valid_from):
+            key = (edge.target, *edge.link[:3], edge.link.kind == "direct" or edge.link.how)
+            assert edge.link.source.startswith("s."), script
+            assert ends.get(key, 0) <= edge.valid_from <= (edge.valid_to or math.inf), script
+            ends[key] = edge.valid_to or math.inf
+        total += len(ends)
+    assert total > 200

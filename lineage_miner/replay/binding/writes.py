@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from lineage_miner.dialects import Dialect
-from lineage_miner.effects.actions import Create, Fetch, Write
-from lineage_miner.effects.queries import Name
-from lineage_miner.model import STAR, Gap, Link, Read, Reason
+from lineage_miner.effects.actions import Create, Fetch, Write, nodes_in
+from lineage_miner.effects.queries import Cte, Name, Table
+from lineage_miner.model import STAR, Gap, Link, NotUnderstoodError, Read, Reason
 from lineage_miner.replay.binding.joins import known_width
 from lineage_miner.replay.binding.queries import Binder, renamed
 from lineage_miner.replay.binding.rows import Column, Rows, all_origins, passed
@@ -31,7 +31,27 @@ class Bound(NamedTuple):
 def bind(
     effect: Fetch | Write | Create, tables: Mapping[Name, Resolved], variables: Mapping[str, Resolved], dialect: Dialect
 ) -> Bound:
-    findings = Findings(dialect, variables)
+    try:
+        return _with_columns(effect, tables, Findings(dialect, variables))
+    except NotUnderstoodError as error:
+        gap = error.gap
+    except RecursionError:
+        gap = Gap(Reason.TOO_COMPLEX, "nested too deeply")
+    except Exception as error:  # no one statement may fail the job
+        gap = Gap(Reason.UNSUPPORTED, f"its columns could not be resolved ({type(error).__name__})")
+    return _tables_only(effect, tables, gap)
+
+
+def _tables_only(effect: Fetch | Write | Create, tables: Mapping[Name, Resolved], gap: Gap) -> Bound:
+    nodes = list(nodes_in(effect.query))
+    ctes = {(node.name.lower(),) for node in nodes if isinstance(node, Cte)}
+    names = [node.name for node in nodes if isinstance(node, Table) and not node.is_target]
+    assets = {tables[name].asset or "" for name in names if tuple(map(str.lower, name.parts)) not in ctes} - {""}
+    reads = frozenset(Read(asset) for asset in assets if not is_temporary(asset))
+    return Bound(frozenset(() if isinstance(effect, Fetch) else map(Link, assets)), reads, frozenset([gap]), ())
+
+
+def _with_columns(effect: Fetch | Write | Create, tables: Mapping[Name, Resolved], findings: Findings) -> Bound:
     rows = Binder(tables, findings).query(effect.query) if effect.query else Rows()
     placed: Placed = []
     if isinstance(effect, Create):

@@ -9,7 +9,8 @@ from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, closing, find
 
 MASKED_NUMBER = "70707"
 _JOIN_KINDS = frozenset(
-    "cross natural inner outer left right full array semi anti any all asof paste global directed hash loop merge".split()
+    "cross natural inner outer left right full array semi anti any all asof paste global directed "
+    "hash loop merge".split()
 )
 _XML_METHODS = ("value", "query", "exist")
 
