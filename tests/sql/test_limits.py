@@ -1,0 +1,95 @@
+"""Text beyond the limits is a gap, and nothing within them raises."""
+
+import pytest
+
+from lineage_miner import explain
+from lineage_miner.dialects import DIALECTS
+from lineage_miner.sql.sandbox import SANDBOX
+from lineage_miner.sql.text.shape import MAX_DEPTH, MAX_QUOTING_DEPTH, MAX_TEXT_LENGTH
+from lineage_miner.sql.text.shaper import Shaper
+
+NESTINGS = {
+    "subqueries": lambda n: "select x from " + "(select x from " * n + "t" + ") d" * n,
+    "scalar subqueries": lambda n: "select " + "(select " * n + "x" + ")" * n + " as x from t",
+    "filters": lambda n: "select x from t where x in (" * n + "select x from t" + ")" * n,
+    "ctes": lambda n: "with c as (" * n + "select x from t" + ") select x from c" * n,
+    "unions": lambda n: "select x from t union all (" * n + "select x from t" + ")" * n,
+    "parentheses": lambda n: "select " + "(" * n + "x" + ")" * n + " as x from t",
+    "case": lambda n: "select " + "case when x = 1 then 2 else " * n + "x" + " end" * n + " as x from t",
+    "functions": lambda n: "select " + "coalesce(" * n + "x" + ", 1)" * n + " as x from t",
+}
+
+
+def explained(query, dialect="snowflake"):
+    return explain(f"create table o as {query}", dialect, "d", "s", {"t": ["x"]})
+
+
+def reasons(result):
+    return [gap["reason"] for gap in result.gaps]
+
+
+def is_resolved(result):
+    columns = {(edge["source"], edge["source_column"], edge["target_column"]) for edge in result.edges}
+    return not result.gaps and ("d.s.t", "x", "x") in columns
+
+
+@pytest.fixture
+def no_parser(monkeypatch):
+    """What makes the gap quick is that the text never reaches the parser."""
+    monkeypatch.setattr(SANDBOX, "analyse", lambda *_: pytest.fail("the text was parsed"))
+
+
+def test_over_long_text(no_parser):
+    text = "select '" + "x" * MAX_TEXT_LENGTH + "'"
+    assert reasons(explain(text)) == ["too_complex"]
+    [gap] = Shaper(DIALECTS["snowflake"]).shapes([text])
+    assert gap.reason == "too_complex"
+
+
+@pytest.mark.parametrize("depth", [MAX_DEPTH + 1, 12_000])
+@pytest.mark.parametrize("nesting", NESTINGS)
+def test_over_deep_text(no_parser, nesting, depth):
+    assert reasons(explained(NESTINGS[nesting](depth))) == ["too_complex"]
+
+
+def test_quoting_depth():
+    text = "create table o as select x from t"
+    for _ in range(MAX_QUOTING_DEPTH):
+        text = "execute immediate '" + text.replace("'", "''") + "'"
+    assert is_resolved(explain(text, "snowflake", "d", "s"))
+    assert reasons(explain("execute immediate '" + text.replace("'", "''") + "'")) == ["too_complex"]
+
+
+@pytest.mark.parametrize("dialect", ["snowflake", "postgres", "bigquery"])
+@pytest.mark.parametrize("nesting", NESTINGS)
+def test_nesting_at_the_limit(nesting, dialect):
+    result = explained(NESTINGS[nesting](MAX_DEPTH), dialect)
+    assert is_resolved(result) or reasons(result) == ["too_complex"]
+
+
+@pytest.mark.parametrize("nesting", NESTINGS)
+def test_nesting_that_people_write_is_resolved(nesting):
+    assert is_resolved(explained(NESTINGS[nesting](50)))
+
+
+CHAINS = {
+    "not": "select " + "not " * 20_000 + "x as x from t",
+    "signs": "select " + "- " * 20_000 + "x as x from t",
+    "sums": "select x" + " + x" * 5000 + " as x from t",
+    "casts": "select x" + "::int" * 5000 + " as x from t",
+    "fields": "select f(x)" + ".y" * 3000 + " as x from t",
+    "unions": "select x from t" + " union all select x from t except select x from t" * 1500,
+    "ctes": "with c0 as (select x from t)"
+    + "".join(f", c{n + 1} as (select x from c{n})" for n in range(3000))
+    + " select x from c3000",
+}
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_depth_without_brackets(chain):
+    result = explained(CHAINS[chain])
+    assert is_resolved(result) or reasons(result) == ["too_complex"]
+
+
+def test_many_case_expressions_are_not_deep():
+    assert is_resolved(explained("select " + "case when x then 1 end + " * 2 * MAX_DEPTH + "x as x from t"))
