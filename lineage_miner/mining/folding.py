@@ -74,5 +74,5 @@ def _row(edge: Edge) -> EdgeRow | ColumnEdgeRow:
     evidence = (run.job or edge.target, "query_log", 1.0, *valid, Time(run.at), edge.runs, run.statement_id)
     if link.source_column is None:
         return EdgeRow(link.source, edge.target, *evidence)
-    how: tuple[str, str, bool, str | None] = (link.kind, link.how, link.masked, link.expression or None)
-    return ColumnEdgeRow(link.source, link.source_column, edge.target, link.target_column, *how, *evidence)
+    ends = (link.source, link.source_column, edge.target, link.target_column)
+    return ColumnEdgeRow._make((*ends, link.kind, link.how, link.masked, link.expression or None, *evidence))

@@ -41,7 +41,13 @@ def new_statements(incoming: DataFrame, stored: DataFrame, mined_at: Column) -> 
     nth = F.row_number().over(Window.partitionBy("key", "file").orderBy("order"))
     statements = statements.withColumn("nth", F.when(F.col("key_is_unique"), 1).otherwise(nth))
     # The same order for every statement, so that a connection's statements all come from one format of the log.
-    best_first = [finality().desc(), F.col("connection").contains(".").desc(), F.desc("client"), "order", "file"]
+    best_first = [
+        finality().desc(),
+        F.col("connection").contains(".").desc(),
+        F.desc("client"),
+        F.asc("order"),
+        F.asc("file"),
+    ]
     copy = F.row_number().over(Window.partitionBy("key", "nth").orderBy(*best_first))
     day = F.floor(F.unix_micros("at") / MICROSECONDS_PER_DAY).cast("int")
     once = (

@@ -24,6 +24,7 @@ from lineage_miner.effects.queries import Name
 from lineage_miner.model import Gap, NotUnderstoodError, Outcome, Reason
 from lineage_miner.replay.namespace import Namespace
 from lineage_miner.replay.resolver import Resolver
+from lineage_miner.replay.sight import Sight
 from lineage_miner.replay.tables import Tables
 from lineage_miner.replay.transactions import Result, State, Statement
 
@@ -41,7 +42,8 @@ class Connection:
 
     def _reset(self) -> None:
         self._state = State(self._resolver.timeline, self._dialect, Namespace())
-        self._tables = Tables(self._resolver, self._state, self._dialect, self._name)
+        self._sight = Sight(self._resolver, self._state, self._dialect)
+        self._tables = Tables(self._sight, self._state, self._dialect, self._name)
         self._stated: tuple[str | None, ...] | None = None
         self._prepared: dict[Name, Effects] = {}
         self._calling: list[Effects] = []
@@ -78,20 +80,20 @@ class Connection:
         if stated != self._stated:
             self._stated = stated
             state.namespace = Namespace.initial(*stated, self._dialect)
-        self._tables.start(result)
+        self._tables.result, self._sight.position = result, (statement.at, statement.order, 0)
         self._calling.clear()
         try:
             self._apply_all(statement.effects, result)
         except NotUnderstoodError as error:
-            result.add(frozenset(), frozenset([error.gap]))
+            result.add_gap(error.gap)
         except RecursionError:
-            result.add(frozenset(), frozenset([Gap(Reason.TOO_COMPLEX, "nested too deeply")]))
+            result.add_gap(Gap(Reason.TOO_COMPLEX, "nested too deeply"))
         if not state.in_transaction and state.temporaries:
             state.temporaries.end_transaction()
 
     def _apply_all(self, effects: Effects, result: Result) -> None:
         for effect in effects:
-            if self._tables.step() > MAX_EFFECTS_PER_STATEMENT:
+            if self._sight.step() > MAX_EFFECTS_PER_STATEMENT:
                 raise NotUnderstoodError(Reason.TOO_COMPLEX, f"more than {MAX_EFFECTS_PER_STATEMENT:,} steps to run")
             self._apply(effect, result)
 
@@ -104,7 +106,7 @@ class Connection:
         elif isinstance(effect, Transaction):
             state.control(effect)
         elif isinstance(effect, Gap):
-            result.add(frozenset(), frozenset([effect]))
+            result.add_gap(effect)
         elif isinstance(effect, Enter):
             self._enter(effect, result.statement)
         elif isinstance(effect, Invoke):
@@ -146,7 +148,7 @@ class Connection:
             return True
         if isinstance(effect, Empty) or effect.target.space == "variable":
             return False
-        is_temporary = effect.temporary != "no" if isinstance(effect, Create) else self._tables.is_own(effect.target)
+        is_temporary = effect.temporary != "no" if isinstance(effect, Create) else self._sight.is_own(effect.target)
         return not (is_temporary and self._dialect.name == "mysql")
 
     def _enter(self, enter: Enter, statement: Statement) -> None:
@@ -166,10 +168,10 @@ class Connection:
         elif invoke.name.space == "temporary":
             body = self._prepared.get(invoke.name)
         else:
-            home, body = self._tables.routine(invoke.name)
+            home, body = self._sight.routine(invoke.name)
         if body is None:
             if not invoke.optional:
-                result.add(frozenset(), frozenset([Gap(Reason.UNKNOWN_ROUTINE, ".".join(invoke.name.parts))]))
+                result.add_gap(Gap(Reason.UNKNOWN_ROUTINE, ".".join(invoke.name.parts)))
             return
         if any(body is running for running in self._calling):
             return  # recursion adds nothing new

@@ -1,4 +1,4 @@
-"""Effects on tables, as one connection sees them: its own temporary ones first, then the lasting ones."""
+"""Effects on tables, temporary and lasting."""
 
 from __future__ import annotations
 
@@ -7,166 +7,83 @@ from typing import Literal
 from msgspec.structs import replace
 
 from lineage_miner.dialects import Dialect
-from lineage_miner.effects.actions import AlterColumn, Create, Define, Drop, Effects, Empty, Fetch, Rename, Write
+from lineage_miner.effects.actions import AlterColumn, Create, Define, Drop, Empty, Fetch, Rename, Write
 from lineage_miner.effects.queries import Name
-from lineage_miner.model import STAR, Gap, Link, Position, Read, Reason
+from lineage_miner.model import STAR, Gap, Reason
 from lineage_miner.replay.binding.writes import Bound
-from lineage_miner.replay.catalog import TEMPORARY, Definition, Entry, Key, Resolved, is_temporary
+from lineage_miner.replay.catalog import Definition, Entry, Key, Resolved, is_temporary
 from lineage_miner.replay.flows import Change, same_columns, sources_of
-from lineage_miner.replay.namespace import Known, Namespace, given_spelling, resolve
-from lineage_miner.replay.resolver import Resolver
-from lineage_miner.replay.temporaries import Temporaries, Temporary
+from lineage_miner.replay.namespace import Namespace, given_spelling
+from lineage_miner.replay.sight import Sight
+from lineage_miner.replay.temporaries import Temporary
 from lineage_miner.replay.transactions import Result, State, Statement, Work
 
-_VARIABLE = TEMPORARY + "@"
 _NOTHING = Bound(frozenset(), frozenset(), frozenset(), ())
+_MIXED_SWAP = Gap(Reason.UNSUPPORTED, "a swap with a temporary table")
 
 
 class Tables:
-    def __init__(self, resolver: Resolver, state: State, dialect: Dialect, connection: str) -> None:
-        self._resolver = resolver
+    def __init__(self, sight: Sight, state: State, dialect: Dialect, connection: str) -> None:
+        self._sight = sight
         self._state = state
         self._dialect = dialect
         self._connection = connection
-        self._variables = Temporaries()  # no rollback touches these
-        self._result = Result(Statement(()))
-        self._position: Position = (0, 0, 0)
-
-    def start(self, result: Result) -> None:
-        self._result = result
-        self._position = (result.statement.at, result.statement.order, 0)
-
-    def step(self) -> int:
-        at, order, step = self._position
-        self._position = (at, order, step + 1)
-        return step
-
-    # Names
-
-    def _own_asset(self, name: Name) -> str:
-        """What a temporary table or a variable of this name would be called."""
-        if name.space == "variable":
-            return _VARIABLE + name.parts[0]
-        if name.space == "table" and (self._dialect.temporary_names_are_qualified or len(name.parts) > 1):
-            return TEMPORARY + self._state.namespace.key(name, self._dialect).asset
-        return TEMPORARY + name.parts[-1]
-
-    def _holder(self, asset: str) -> Temporaries:
-        return self._variables if asset.startswith(_VARIABLE) else self._state.temporaries
-
-    def is_own(self, name: Name) -> bool:
-        return self._own_asset(name) in self._state.temporaries
-
-    def _known(self, name: str) -> Known:
-        name = name.lower()
-        return self._resolver.timeline.named(name, self._position) | self._state.uncommitted.get(name, {})
-
-    def meaning(self, name: Name) -> Resolved:
-        state = self._state
-        if state.temporaries or name.space in ("temporary", "variable"):
-            asset = self._own_asset(name)
-            if name.space != "routine" and (temporary := self._holder(asset).get(asset)):
-                return temporary.resolved
-            if name.space in ("temporary", "variable"):
-                return Resolved(None, gap=Gap(Reason.UNKNOWN_TEMPORARY, name.parts[-1]))
-        if state.uncommitted and name.parts[-1].lower() in state.uncommitted:
-            return resolve(name, state.namespace, self._known(name.parts[-1]), self._dialect)
-        return self._resolver.resolve(name, state.namespace, self._position, self._dialect)
-
-    def _definition(self, key: Key | None) -> Definition | None:
-        return self._known(key.name).get(key) if key else None
-
-    def _home(self, key: Key) -> Namespace | None:
-        """Where the names in a view or a procedure resolve, if not where its caller stands."""
-        if not key.schema or not (self._dialect.views_resolve_in_own_schema or key.is_routine):
-            return None
-        if self._dialect.name == "tsql":
-            return Namespace(key.catalog, ("dbo",), preferred=key.schema)
-        return Namespace(key.catalog, (key.schema,)) if self._dialect.name in ("snowflake", "mysql") else None
-
-    def routine(self, name: Name) -> tuple[Namespace | None, Effects | None]:
-        found = self.meaning(name)
-        return (self._home(found.key), found.routine.body) if found.key and found.routine else (None, None)
-
-    # Rows
-
-    def _bind(self, effect: Fetch | Write | Create) -> Bound:
-        variables = {asset[len(_VARIABLE) :]: held.resolved for asset, held in self._variables.items()}
-        if isinstance(effect, Create) and effect.if_exists == "fail" and effect.temporary == "no":
-            return self._resolver.bind(
-                effect, lambda name: self._other_than(effect.target, name), variables, self._dialect
-            )
-        return self._resolver.bind(effect, self.meaning, variables, self._dialect)
-
-    def _other_than(self, created: Name, name: Name) -> Resolved:
-        """A table cannot feed its own creation, whatever else the log says of it."""
-        resolved, key = self.meaning(name), self._state.namespace.key(created, self._dialect)
-        if resolved.key != key:
-            return resolved
-        return resolve(name, self._state.namespace, self._known(key.name) | {key: None}, self._dialect)
-
-    def _lasting(self, links: frozenset[Link]) -> frozenset[Link]:
-        if self._variables:
-            links = self._variables.see_through(links)
-        if self._state.temporaries:
-            links = self._state.temporaries.see_through(links)
-        if any(is_temporary(source) for source in sources_of(links)):  # a temporary view outlived its table
-            return frozenset(link for link in links if not is_temporary(link.source))
-        return links
+        self.result = Result(Statement(()))
+        """That of the statement being run."""
 
     def _note(self, bound: Bound) -> None:
-        self._result.add(bound.reads, bound.gaps)
-        self._result.used = self._result.used or bool(bound.reads or bound.links)
+        self.result.add(bound.reads, bound.gaps)
+        self.result.used = self.result.used or bool(bound.reads or bound.links)
 
     def _change(self, change: Change, bound: Bound = _NOTHING, entries: tuple[Entry, ...] = ()) -> None:
-        timeline, position, reads = self._resolver.timeline, self._position, bound.reads
+        timeline, position, reads = self._sight.timeline, self._sight.position, bound.reads
         if timeline.has_scratch:
             change = change._replace(scratch=timeline.is_scratch(change.asset, position))
             if hidden := {source for source in sources_of(bound.links) if timeline.is_scratch(source, position)}:
                 reads = frozenset(read for read in reads if read.asset not in hidden)
-        self._state.do(Work(self._result, position, change, entries, reads, bound.gaps))
+        self._state.do(Work(self.result, position, change, entries, reads, bound.gaps))
 
     def _entry(
         self, key: Key, definition: Definition | None, verb: Literal["create", "replace", "alter", "rename", "drop"]
     ) -> Entry:
-        return Entry(key, self._position, definition, verb, self._connection)
+        return Entry(key, self._sight.position, definition, verb, self._connection)
 
     def _target(self, name: Name) -> Resolved:
-        target = self.meaning(name)
+        target = self._sight.meaning(name)
         if target.gap:
-            self._result.add(frozenset[Read](), frozenset([target.gap]))
+            self.result.add_gap(target.gap)
         return target
 
     def fetch(self, fetch: Fetch) -> None:
-        self._note(self._bind(fetch))
+        self._note(self._sight.bind(fetch))
 
     def write(self, write: Write) -> None:
-        bound, asset = self._bind(write), self._target(write.target).asset
+        bound, asset = self._sight.bind(write), self._target(write.target).asset
         if asset is None or not bound.applies:
             self._note(bound)
         elif is_temporary(asset):
-            holder = self._holder(asset)
-            links = self._lasting(bound.links)
+            holder = self._sight.holder(asset)
+            links = self._sight.lasting(bound.links)
             holder[asset] = holder[asset]._replace(links=links if write.overwrite else holder[asset].links | links)
             self._note(bound)
         else:
-            self._change(Change("replace" if write.overwrite else "add", asset, self._lasting(bound.links)), bound)
+            self._change(
+                Change("replace" if write.overwrite else "add", asset, self._sight.lasting(bound.links)), bound
+            )
 
     def empty(self, empty: Empty) -> None:
         asset = self._target(empty.target).asset
         if asset and is_temporary(asset):
-            self._holder(asset)[asset] = self._holder(asset)[asset]._replace(links=frozenset())
+            self._sight.holder(asset)[asset] = self._sight.holder(asset)[asset]._replace(links=frozenset())
         elif asset:
             self._change(Change("replace", asset))
-
-    # Definitions
 
     def create(self, create: Create) -> None:
         state = self._state
         key = state.namespace.key(create.target, self._dialect)
         caller = state.namespace
-        state.namespace = (self._home(key) if create.type != "table" and create.type != "stream" else None) or caller
-        bound = self._bind(create) if create.query else _NOTHING
+        state.namespace = (self._sight.home(key) if create.type in ("view", "materialized_view") else None) or caller
+        bound = self._sight.bind(create) if create.query else _NOTHING
         state.namespace = caller
         columns = self._declared(create, bound)
         if not create.with_data:
@@ -174,7 +91,7 @@ class Tables:
         if create.temporary != "no" or create.target.space in ("temporary", "variable"):
             self._create_temporary(create, columns, bound)
         elif create.target.space != "table":
-            self._change(Change("replace", create.target.parts[0], self._lasting(bound.links)), bound)
+            self._change(Change("replace", create.target.parts[0], self._sight.lasting(bound.links)), bound)
         else:
             self._create_lasting(create, key, columns, bound)
 
@@ -182,28 +99,28 @@ class Tables:
         own = [
             c
             for entry in create.declared
-            for c in ((entry,) if isinstance(entry, str) else self.meaning(entry).columns)
+            for c in ((entry,) if isinstance(entry, str) else self._sight.meaning(entry).columns)
         ]
         if create.query and self._dialect.name == "mysql":  # columns that the query lacks come first
             return (*(name for name in own if name not in bound.columns), *bound.columns)
         return tuple(own) or bound.columns or (("value",) if create.target.space == "variable" else (STAR,))
 
     def _create_temporary(self, create: Create, columns: tuple[str, ...], bound: Bound) -> None:
-        asset = self._own_asset(create.target)
-        holder = self._holder(asset)
+        asset = self._sight.own_asset(create.target)
+        holder = self._sight.holder(asset)
         if create.if_exists == "skip" and asset in holder:
             return
         is_view = create.type == "view" and asset not in sources_of(bound.links)
-        links = self._variables.see_through(bound.links) if is_view else self._lasting(bound.links)
+        links = self._sight.variables.see_through(bound.links) if is_view else self._sight.lasting(bound.links)
         resolved = Resolved(asset, columns, create.generated)
         holder[asset] = Temporary(resolved, links, ends_with_transaction=create.temporary == "transaction")
         self._note(bound)
 
     def _create_lasting(self, create: Create, key: Key, columns: tuple[str, ...], bound: Bound) -> None:
         if key.schema and key.catalog is None and len(create.target.parts) > 1:  # it may be known by a fuller name
-            key = self.meaning(create.target).key or key
-        key = given_spelling(key, self._known(key.name))
-        existing = self._definition(key)
+            key = self._sight.meaning(create.target).key or key
+        key = given_spelling(key, self._sight.known(key.name))
+        existing = self._sight.definition(key)
         if create.if_exists == "skip" and existing and existing.evidence in ("given", "defined"):
             return
         definition = Definition(columns, create.type, create.generated)
@@ -211,13 +128,14 @@ class Tables:
             definition = replace(existing, evidence="defined")
         entry = self._entry(key, definition, "create" if create.if_exists == "fail" else "replace")
         verb: Literal["add", "replace"] = "add" if create.if_exists == "skip" else "replace"
-        self._change(Change(verb, key.asset, self._lasting(bound.links), columns, create.type), bound, (entry,))
+        self._change(Change(verb, key.asset, self._sight.lasting(bound.links), columns, create.type), bound, (entry,))
 
     def drop(self, drop: Drop) -> None:
-        # DROP IF EXISTS of a temporary table that is not there says nothing.
-        target = self.meaning(drop.target) if drop.target.space != "table" else self._target(drop.target)
+        target = self._sight.to_drop(drop.target)
+        if target.gap and drop.target.space == "table":  # a temporary table that is not there is no loss
+            self.result.add_gap(target.gap)
         if target.asset and is_temporary(target.asset):
-            del self._holder(target.asset)[target.asset]
+            del self._sight.holder(target.asset)[target.asset]
         elif target.asset and target.key:
             self._change(Change("drop", target.asset), entries=(self._entry(target.key, None, "drop"),))
 
@@ -231,7 +149,7 @@ class Tables:
             stays = self._dialect.rename_keeps_schema or not self._state.namespace.schemas
             here = Namespace(old.key.catalog, (old.key.schema or "",)) if stays else self._state.namespace
             new = here.key(rename.to, self._dialect)
-            definition = replace(self._definition(old.key) or Definition(), evidence="defined")
+            definition = replace(self._sight.definition(old.key) or Definition(), evidence="defined")
             entries = (self._entry(old.key, None, "rename"), self._entry(new, definition, "rename"))
             links = same_columns(old.asset, old.columns)
             if new.asset != old.asset:
@@ -240,9 +158,9 @@ class Tables:
                 )
 
     def _rename_temporary(self, rename: Rename, old: str) -> None:
-        temporaries, new = self._state.temporaries, self._own_asset(rename.to)
+        temporaries, new = self._state.temporaries, self._sight.own_asset(rename.to)
         if rename.swap and new not in temporaries:
-            self._result.add(frozenset(), frozenset([Gap(Reason.UNSUPPORTED, "a swap with a temporary table")]))
+            self.result.add_gap(_MIXED_SWAP)
             return
         moved = {new: temporaries.pop(old)} | ({old: temporaries[new]} if rename.swap else {})
         for asset, temporary in moved.items():
@@ -250,7 +168,7 @@ class Tables:
 
     def _swap(self, first: Resolved, second: Resolved) -> None:
         if not (first.asset and first.key and second.asset and second.key):
-            self._result.add(frozenset(), frozenset([Gap(Reason.UNSUPPORTED, "a swap with a temporary table")]))
+            self.result.add_gap(_MIXED_SWAP)
             return
         entries = (
             self._entry(first.key, Definition(second.columns), "alter"),
@@ -273,14 +191,16 @@ class Tables:
                 resolved=replace(target, columns=columns), links=links
             )
         elif target.asset and target.key:
-            definition = replace(self._definition(target.key) or Definition(), columns=columns, evidence="defined")
+            definition = replace(
+                self._sight.definition(target.key) or Definition(), columns=columns, evidence="defined"
+            )
             change = Change("alter", target.asset, columns=(alter.old or "", alter.new or ""))
             self._change(change, entries=(self._entry(target.key, definition, "alter"),))
 
     def define(self, define: Define) -> None:
         key = self._state.namespace.key(define.name, self._dialect)
         entry = self._entry(key, Definition(routine=define), "replace")
-        self._state.do(Work(self._result, self._position, entries=(entry,)))
+        self._state.do(Work(self.result, self._sight.position, entries=(entry,)))
 
 
 def _altered(columns: tuple[str, ...], alter: AlterColumn) -> tuple[str, ...]:

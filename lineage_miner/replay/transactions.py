@@ -42,6 +42,9 @@ class Result:
         self.reads = self.reads | reads if self.reads else reads
         self.gaps = self.gaps | gaps if self.gaps else gaps
 
+    def add_gap(self, gap: Gap) -> None:
+        self.gaps |= {gap}
+
     def add_change(self, position: Position, change: Change) -> None:
         """The clauses of one MERGE, or the steps of one script, are one run."""
         if self.changes and change.verb == "add":
@@ -179,5 +182,5 @@ class State:
         if self.aborted:
             self.rollback()
         for work in self.pending:
-            work.result.add(frozenset(), frozenset([Gap(Reason.OPEN_TRANSACTION, "taken as committed")]))
+            work.result.add_gap(Gap(Reason.OPEN_TRANSACTION, "taken as committed"))
         self.commit()

@@ -1,7 +1,7 @@
 """Which literals decide lineage, and so stay in a shape.
 
-They are judged by their surroundings alone: never by their value, nor by how many tokens away something is, since the
-batch shaper changes both.
+They are judged by their surroundings: not by their value, nor by how many tokens away something is, since the batch
+shaper changes both. It leaves alone the two kinds of text where a value is looked at.
 """
 
 from __future__ import annotations
@@ -72,6 +72,18 @@ class Statement:
         return self.start + 1 + (key_at(self.tokens, self.start + 1) in ("local", "session"))
 
     @cached_property
+    def assigns(self) -> bool:
+        """Whether it gives values to variables."""
+        in_update = self.dialect.name == "tsql" and key_at(self.tokens, self.start + 1)[:1] != "@"
+        return self.verb in ("set", "declare") and not in_update
+
+    @cached_property
+    def is_over_files(self) -> bool:
+        """Whether it makes an external table or a temporary view, whose rows are those of some files."""
+        modifiers = {token.key for token in self.tokens[self.start : self.kind_index + 2]}
+        return self.verb == "create" and ({"external", "table"} <= modifiers or "view" in modifiers)
+
+    @cached_property
     def is_routine(self) -> bool:
         if self.verb == "with":  # Snowflake's WITH p AS PROCEDURE
             return key_at(self.tokens, self.start + 3) == "procedure"
@@ -119,6 +131,13 @@ _OPERATORS = frozenset("and or xor not in is like ilike between div mod".split()
 _BEFORE_VALUE = frozenset("date time timestamp interval binary not distinct distinctrow all n".split())
 _BEFORE_OPERAND = frozenset("select , . + - * / %".split())
 _NAMESPACE_SETTINGS = frozenset("search_path @@dataset_id @@dataset_project_id".split())
+
+STARTS_STATEMENT = (
+    r"""['"$]\s*(?:(?:insert|replace|merge)\s+(?:into|overwrite)|delete\s+from|(?:create|truncate|drop|alter)\s+"""
+    r"(?:table|view|or\s+replace)|update\s+\S{1,150}\s+set|select\s+\*|select\s[^']{1,150}\sfrom\s+\w+\.\w)"
+)
+"""The start of a string that is plainly SQL, and so no value worth hiding once its own literals are masked."""
+_HOLDS_STATEMENT = re.compile(rf"^(?:n|['\"]{{2}}|\$\w*)?{STARTS_STATEMENT}", re.IGNORECASE | re.ASCII)
 
 _NAMES_CONTAINER = ("abfs", "abfss", "wasb", "wasbs", "oci")
 
@@ -185,6 +204,9 @@ def _is_code(index: int, bracket: Bracket, statement: Statement) -> bool:
         return statement.dialect.name != "mysql" and statement.is_in_sql
     if before in ("immediate", "execute", "sp_executesql") or (before == "(" and bracket.opener in _CODE_ARGUMENTS):
         return True
+    is_assigned = before == ":=" or (before in ("=", "default") and statement.assigns)
+    if is_assigned and bracket.parent is None and _HOLDS_STATEMENT.search(tokens[index].text[:200]):
+        return True
     return (key_at(tokens, index - 3), before) in (("sp_executesql", "="), ("prepare", "from"))
 
 
@@ -199,6 +221,10 @@ def _is_location(index: int, bracket: Bracket, statement: Statement) -> bool:
         return statement.verb in _MOVERS and bracket.parent is None
     if before == "," and (statement.verb, statement.dialect.name) == ("copy", "tsql"):
         return bracket.parent is None
+    if statement.is_over_files and not statement.has_body:
+        option = earlier if before == "=" else before
+        if (option, bracket.opener) in (("location", ""), ("path", "options")):
+            return True
     if (earlier, before) == ("uri", "="):
         return bracket.opener in _OPTION_LISTS
     return bracket.opener == "uris" and bracket.parent is not None and bracket.parent.opener in _OPTION_LISTS
@@ -210,7 +236,7 @@ def _is_name(index: int, bracket: Bracket, statement: Statement) -> bool:
     if bracket.parent is not None and before in ("(", ","):
         if bracket.opener == "named_struct":
             return bracket.argument % 2 == 0
-        if bracket.opener == "set_config":  # the one value that is looked at: the batch shaper leaves these alone
+        if bracket.opener == "set_config":  # the setting's name is looked at
             return bracket.argument < 2 and tokens[index - 2 * bracket.argument].text.lower() == "'search_path'"
         if bracket.opener in ("cluster", "clusterallreplicas"):
             return bracket.argument in (1, 2) and statement.dialect.name == "clickhouse"

@@ -109,7 +109,9 @@ class _Masker:
 
     def _starts_statement(self, index: int, key: str, before: str) -> bool:
         if self.dialect.name != "tsql":
-            return key in _VERBS and before in NEW_STATEMENT_AFTER
+            is_piped = (before, key, key_at(self.tokens, index + 1)) == ("as", "copy", "into")
+            is_prepared = self.statement.verb == "prepare" and index == self.statement.start + 3
+            return key in _VERBS and (before in NEW_STATEMENT_AFTER or is_piped or is_prepared)
         return (
             key in _BATCH_VERBS
             and before not in (".", "bulk")

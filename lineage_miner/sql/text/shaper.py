@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from lineage_miner.dialects import Dialect
 from lineage_miner.model import Gap, NotUnderstoodError
+from lineage_miner.sql.text.literals import STARTS_STATEMENT
 from lineage_miner.sql.text.shape import MAX_TEXT_LENGTH, shape
 from lineage_miner.sql.text.tokens import CURLY_QUOTES, has_dollar_quotes, has_stages, name_patterns, quoted_pattern
 
@@ -27,7 +28,7 @@ _BLANK_LIST = re.compile(rf"(\bin\s*\(){_BLANK}\)", re.ASCII | re.IGNORECASE)
 @cache
 def _needs_exact(dialect: Dialect) -> str:
     """What RE2 cannot lex as the exact shaper does, or where the shaper looks at a literal's value."""
-    signs = [rf"[\x01\x02{CURLY_QUOTES[0]}]", "set_config"]
+    signs = [rf"[\x01\x02{CURLY_QUOTES[0]}]", "set_config", STARTS_STATEMENT]
     if not dialect.backslash_escapes:
         signs.append(r"\be'(?:[^']|'')*\\")
     if dialect.nested_comments:

@@ -183,3 +183,11 @@ cases:
     dialect: snowflake
     sql: create external table e (k int as (value:k::int)) location = @st/2024/
     tables: ["@db.s.st -> e"]
+  - name: DROP of a bare name does not reach down the path on hearsay
+    schema: one, two
+    sql: [drop table if exists z, create table z as select k from two.z]
+    tables: [two.z -> one.z]
+    gaps: [ambiguous_table]
+  - name: DISTINCT, EXCEPT and UNNEST decide the rows
+    sql: create table n as select distinct x from a, unnest(y) e except select p from b
+    edges: [a.x -> n.x, a.x -> n group, a.x -> n filter, b.p -> n filter, a.y -> n join]
