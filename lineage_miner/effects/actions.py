@@ -46,7 +46,8 @@ class Create(Node, frozen=True):
     generated: tuple[str, ...] = ()
     """Declared columns that an INSERT without a column list skips."""
     temporary: Literal["no", "connection", "transaction"] = "no"
-    if_exists: Literal["fail", "replace", "skip"] = "fail"
+    if_exists: Literal["fail", "replace", "skip", "extend"] = "fail"
+    """`extend` is for a branch that may not have run: what the table held may still be there."""
     with_data: bool = True
 
 
@@ -83,7 +84,9 @@ class Enter(Node, frozen=True):
 
 
 class Transaction(Node, frozen=True):
-    verb: Literal["begin", "commit", "rollback", "savepoint", "rollback_to", "manual", "automatic", "discard"]
+    verb: Literal[
+        "begin", "commit", "rollback", "savepoint", "release", "rollback_to", "manual", "automatic", "discard"
+    ]
     savepoint: str = ""
 
 
@@ -95,6 +98,8 @@ class Define(Node, frozen=True):
     parameters: tuple[str, ...] = ()
     returns: Query | None = None
     """For a function that is one query, that query."""
+    schemas: tuple[str, ...] | None = None
+    """The search path that it runs under, if it says; empty for its caller's."""
 
 
 class Invoke(Node, frozen=True):

@@ -8,7 +8,7 @@ import msgspec
 
 from lineage_miner.model import Gap, How
 
-Aliases = Literal["none", "after_columns", "before_columns"]
+Aliases = Literal["none", "after_columns", "in_where", "before_columns"]
 """Whether a name may mean an alias of the select list, and what wins over a column of the same name."""
 
 

@@ -9,7 +9,7 @@ from lineage_miner.mining.python import Buckets
 from lineage_miner.model import Outcome
 from lineage_miner.replay.traits import ROLES
 
-READ, WRITE, STATE, SCHEMA = map(ROLES.index, ROLES)
+READ, WRITE, TRANSACTION, STATE, SCHEMA = map(ROLES.index, ROLES)
 READS_PER_LANE = 250_000
 _MICROSECONDS_PER_HOUR = 3_600_000_000
 
@@ -27,15 +27,20 @@ def with_connections(statements: DataFrame, shapes: DataFrame) -> DataFrame:
     is_read = F.coalesce(F.col("rank") == READ, F.lit(False))
     sessions = ranked.groupBy("session").agg(
         F.max("rank").alias("session_rank"),
+        F.bool_or(F.col("rank") == WRITE).alias("writes"),
         F.max("at").alias("session_end"),
         F.ceil(F.count_if(is_read) / F.greatest(F.count_if(~is_read), F.lit(READS_PER_LANE))).alias("lanes"),
     )
-    return ranked.join(sessions.where(F.col("session_rank") >= STATE), "session", "left")
+    has_state = (F.col("session_rank") >= STATE) | ((F.col("session_rank") == TRANSACTION) & F.col("writes"))
+    joined = ranked.join(sessions.where(has_state).drop("writes"), "session", "left")
+    # Where nothing is written, BEGIN and COMMIT have nothing to decide.
+    is_idle = F.col("session_rank").isNull() & (F.col("rank") == TRANSACTION)
+    return joined.withColumn("shape_id", F.when(is_idle, None).otherwise(F.col("shape_id")))
 
 
 def schema_changes(statements: DataFrame) -> DataFrame:
     """What settling needs: schema changes, and the state of the connections that make them."""
-    bears_on_state = F.coalesce(F.col("rank") >= STATE, F.lit(True))
+    bears_on_state = F.coalesce(F.col("rank") >= TRANSACTION, F.lit(True))
     return statements.where((F.col("session_rank") == SCHEMA) & bears_on_state & F.col("at").isNotNull())
 
 

@@ -95,7 +95,15 @@ class _Run:
         exported = self.store.keep("exported", _union(frames))
         if refusal := part(exported, "refusal").first():
             raise InputError(refusal.message)
-        return part(exported, "column")
+        columns = part(exported, "column")
+        places = columns.groupBy("catalog", "schema", "table", "position").agg(
+            F.count_distinct("column").alias("names")
+        )
+        if clash := places.where(F.col("names") > 1).first():
+            raise InputError(
+                f"The catalog exports disagree on the columns of {clash.schema}.{clash.table}. Give the newest only."
+            )
+        return columns
 
     def add_shapes(self, incoming: DataFrame) -> int:
         shapes = self.store.keep("shapes", intake.unanalysed_shapes(incoming, self.store.read("shapes")))

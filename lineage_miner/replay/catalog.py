@@ -64,6 +64,7 @@ class Resolved(msgspec.Struct, frozen=True, cache_hash=True):
     key: Key | None = None
     gap: Gap | None = None
     routine: Define | None = None
+    is_view: bool = False
 
 
 _STRENGTH = ("spelled", "exported", "given", "defined")

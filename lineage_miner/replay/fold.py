@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lineage_miner.model import STAR, Link
+from lineage_miner.model import DIRECT, STAR, Link
 from lineage_miner.replay.flows import Change, Contents, EdgeKey, bridged, edges_into, sources_of
 
 RELOAD_MICROSECONDS = 3600 * 1_000_000
 """An edge that is back this soon was only being reloaded, as by TRUNCATE and INSERT."""
+_CARRIES = {*DIRECT, "unplaced"}
 
 
 class Run(NamedTuple):
@@ -72,6 +73,9 @@ class Fold:
         change = run.change
         name, asset = change.asset, self._asset(change.asset)
         if change.verb in ("add", "replace"):
+            if change.type == "view" and not change.scratch:  # what a lasting view stands on is no scratch table
+                for source in sources_of(change.links):
+                    self._asset(source).is_scratch = False
             links = self._past_scratch(change.links)
             if change.type:
                 asset.columns = change.columns
@@ -127,6 +131,7 @@ class Fold:
             kept = (link for link in asset.links() if new or link.target_column != old)
             links = frozenset(link._replace(target_column=new) if link.target_column == old else link for link in kept)
             last = max((last for _, last in asset.flows.values()), key=lambda last: last.at)
+            links = frozenset(link for link in links if link.source != name)
             self._fill(name, frozenset(), run, replacing=True)
             self._fill(name, links, run, replacing=False)
             asset.flows[links] = (0, last)  # no data moved
@@ -143,18 +148,21 @@ class Fold:
         if links in asset.flows and not (replacing and len(asset.flows) > 1):
             asset.flows[links] = (asset.flows[links][0] + 1, run)
             return
-        edges, is_from_itself = edges_into(name, links), name in sources_of(links)
-        if is_from_itself and not asset.edges:  # its rows were put aside, and now come back
-            for key in [key for key, edge in asset.ended.items() if not edge.displaced]:
-                if edge := self._resumed(asset, key, run, replacing=False):
-                    asset.edges[key] = edge
-        if replacing or (is_from_itself and not asset.flows):
+        edges = edges_into(name, links)
+        own = [link for link in links if link.source == name and link.source_column and link.how in _CARRIES]
+        if not asset.edges and any(link.how != "transformation" for link in own):  # rows put aside come back
+            last = max((edge.valid_to or 0 for edge in asset.ended.values()), default=0)
+            for key in [key for key, edge in asset.ended.items() if edge.valid_to == last and not edge.displaced]:
+                asset.edges[key] = asset.ended.pop(key)
+                asset.edges[key].valid_to = None
+            replacing = True
+        if replacing:
             self._count_runs(name, asset)
-            asset.flows = {}
-            if is_from_itself:  # it still holds what fed it
-                asset.flows[frozenset(edge.link for edge in asset.edges.values())] = (0, run)
-            else:
-                self._end(asset, [key for key in asset.edges if key not in edges], run, displaced=bool(links))
+            # Rebuilt from itself, it still holds what fed the columns that it keeps.
+            columns = {link.source_column for link in own}
+            kept = {key for key in asset.edges if own and (key[2] is None or key[2] in columns or STAR in columns)}
+            asset.flows = {frozenset(asset.edges[key].link for key in kept): (0, run)} if kept else {}
+            self._end(asset, [key for key in asset.edges if key not in edges and key not in kept], run, bool(links))
         for key, link in edges.items():
             if key not in asset.edges:
                 asset.edges[key] = self._resumed(asset, key, run, replacing) or Edge(name, link, run.at, run)

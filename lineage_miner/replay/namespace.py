@@ -13,6 +13,7 @@ from lineage_miner.model import STAR, Gap, Reason
 from lineage_miner.replay.catalog import Definition, Key, Resolved
 
 Known = dict[Key, Definition | None]
+_SYSTEM_PREFIXES = {"postgres": ("pg_",), "redshift": ("pg_", "stl_", "stv_", "svl_", "svv_", "svcs_", "sys_")}
 
 
 class Namespace(NamedTuple):
@@ -71,7 +72,7 @@ def resolve(name: Name, namespace: Namespace, known: Known, dialect: Dialect) ->
             existing[here] = existing.pop(listed)
     if len(name.parts) > 1:
         return _found(_match(key, existing) or _only(key, existing) or key, existing)
-    if key.name.startswith("pg_") and dialect.name in ("postgres", "redshift") and key not in existing:
+    if key.name.startswith(_SYSTEM_PREFIXES.get(dialect.name, ())) and key not in existing:
         return _found(key._replace(schema="pg_catalog"), existing)
     for schema in (namespace.preferred, *namespace.schemas):
         if schema and (found := _match(key._replace(schema=schema), existing)):
@@ -130,4 +131,6 @@ def _found(key: Key, existing: dict[Key, Definition], gap: Gap | None = None) ->
     definition = existing.get(key)
     if definition is None:
         return Resolved(key.asset, (STAR,), key=key, gap=gap)
-    return Resolved(key.asset, definition.columns, definition.generated, key, gap, definition.routine)
+    return Resolved(
+        key.asset, definition.columns, definition.generated, key, gap, definition.routine, definition.type == "view"
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lineage_miner.dialects import Dialect
-from lineage_miner.effects.actions import Create, Effects, Fetch, Write
+from lineage_miner.effects.actions import Create, Effects, Enter, Fetch, Write
 from lineage_miner.effects.queries import Name
 from lineage_miner.model import Gap, Link, Position, Reason
 from lineage_miner.replay.binding.writes import Bound
@@ -75,7 +75,12 @@ class Sight:
 
     def routine(self, name: Name) -> tuple[Namespace | None, Effects | None]:
         found = self.meaning(name)
-        return (self.home(found.key), found.routine.body) if found.key and found.routine else (None, None)
+        if found.key is None or found.routine is None:
+            return None, None
+        if found.routine.schemas is None:
+            return self.home(found.key), found.routine.body
+        own = self._state.namespace.entering(Enter(schemas=found.routine.schemas), None, self._dialect)
+        return own if own.schemas else None, found.routine.body
 
     def bind(self, effect: Fetch | Write | Create) -> Bound:
         variables = {asset[len(_VARIABLE) :]: held.resolved for asset, held in self.variables.items()}

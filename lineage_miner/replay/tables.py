@@ -39,7 +39,8 @@ class Tables:
         timeline, position, reads = self._sight.timeline, self._sight.position, bound.reads
         if timeline.has_scratch:
             change = change._replace(scratch=timeline.is_scratch(change.asset, position))
-            if hidden := {source for source in sources_of(bound.links) if timeline.is_scratch(source, position)}:
+            hidden = {source for source in sources_of(bound.links) if timeline.is_scratch(source, position)}
+            if hidden and (change.type != "view" or change.scratch):
                 reads = frozenset(read for read in reads if read.asset not in hidden)
         self._state.do(Work(self.result, position, change, entries, reads, bound.gaps))
 
@@ -58,7 +59,10 @@ class Tables:
         self._note(self._sight.bind(fetch))
 
     def write(self, write: Write) -> None:
-        bound, asset = self._sight.bind(write), self._target(write.target).asset
+        bound, target = self._sight.bind(write), self._target(write.target)
+        asset = target.asset
+        if target.is_view:
+            self.result.add_gap(Gap(Reason.UNSUPPORTED, f"a write through the view {asset} to its table"))
         if asset is None or not bound.applies:
             self._note(bound)
         elif is_temporary(asset):
@@ -112,6 +116,10 @@ class Tables:
             return
         is_view = create.type == "view" and asset not in sources_of(bound.links)
         links = self._sight.variables.see_through(bound.links) if is_view else self._sight.lasting(bound.links)
+        if create.if_exists == "extend" and asset in holder:
+            links |= holder[asset].links
+            if create.target.space == "variable":  # its value is all of its columns
+                columns = tuple(dict.fromkeys(columns + holder[asset].resolved.columns))
         resolved = Resolved(asset, columns, create.generated)
         holder[asset] = Temporary(resolved, links, ends_with_transaction=create.temporary == "transaction")
         self._note(bound)
@@ -127,7 +135,7 @@ class Tables:
         if create.if_exists == "skip" and existing and existing.evidence == "exported":
             definition = replace(existing, evidence="defined")
         entry = self._entry(key, definition, "create" if create.if_exists == "fail" else "replace")
-        verb: Literal["add", "replace"] = "add" if create.if_exists == "skip" else "replace"
+        verb: Literal["add", "replace"] = "add" if create.if_exists in ("skip", "extend") else "replace"
         self._change(Change(verb, key.asset, self._sight.lasting(bound.links), columns, create.type), bound, (entry,))
 
     def drop(self, drop: Drop) -> None:

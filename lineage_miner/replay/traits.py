@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from lineage_miner.dialects import Dialect
 from lineage_miner.effects.actions import (
@@ -17,6 +17,7 @@ from lineage_miner.effects.actions import (
     Fetch,
     Invoke,
     Rename,
+    Transaction,
     Write,
     names_in,
 )
@@ -25,9 +26,10 @@ from lineage_miner.model import Gap
 from lineage_miner.replay.catalog import BEGINNING, Definition, Entry
 from lineage_miner.replay.namespace import Namespace
 
-Role = Literal["read", "write", "state", "schema"]
-"""Ordered: a `read` changes nothing, a `write` only rows, `state` its connection, `schema` the catalog."""
-ROLES: tuple[Role, ...] = ("read", "write", "state", "schema")
+Role = Literal["read", "write", "transaction", "state", "schema"]
+"""Ordered: a `read` changes nothing, a `write` rows, a `transaction` what becomes of writes, `state` anything else
+about its connection, and `schema` the catalog."""
+ROLES: tuple[Role, ...] = get_args(Role)
 
 
 class Traits(NamedTuple):
@@ -44,8 +46,11 @@ def traits_of(effects: Effects) -> Traits:
     names = set(names_in(effects))
     routines = {name for name in names if name.space == "routine"}
     defined = {effect.name for effect in effects if isinstance(effect, Define)}
+    roles = set(map(_role, effects))
     return Traits(
-        max(map(_role, effects), key=ROLES.index, default="read"),
+        max(
+            roles | ({"state"} if "transaction" in roles and len(roles) > 1 else set()), key=ROLES.index, default="read"
+        ),
         sorted({name.parts[-1].lower() for name in names if name.space in ("table", "routine")}),
         sorted(map(list, {name.parts for name in _used(effects) if len(name.parts) > 1 and name.space == "table"})),
         bool(routines & defined),
@@ -58,6 +63,8 @@ def _role(effect: Effect) -> Role:
         return "read"
     if isinstance(effect, Write | Empty):
         return "write"
+    if isinstance(effect, Transaction):
+        return "transaction"
     if isinstance(effect, Define):
         return max(("state", *map(_role, effect.body)), key=ROLES.index) if _is_own(effect.name) else "schema"
     if isinstance(effect, Invoke):

@@ -123,6 +123,8 @@ class State:
             self.rollback()
         elif verb == "savepoint":
             self._save(transaction.savepoint)
+        elif verb == "release":
+            del self._savepoints[max(self._places_of(transaction.savepoint), default=len(self._savepoints)) or 1 :]
         elif verb == "rollback_to":
             self._rollback_to(transaction.savepoint)
         elif verb == "discard":
@@ -158,8 +160,11 @@ class State:
             self._restore(self._savepoints[0])
         self.commit()
 
+    def _places_of(self, name: str) -> list[int]:
+        return [index for index, savepoint in enumerate(self._savepoints) if savepoint.name == name]
+
     def _rollback_to(self, name: str) -> None:
-        places = [index for index, savepoint in enumerate(self._savepoints) if savepoint.name == name]
+        places = self._places_of(name)
         if not places or (places == [0] and self._dialect.name == "tsql"):
             self.rollback()
             return

@@ -165,3 +165,27 @@ def test_in_any_history_an_edges_intervals_never_overlap_and_name_nothing_tempor
             ends[key] = edge.valid_to or math.inf
         total += len(ends)
     assert total > 200
+
+
+def test_merely_looking_at_the_target_revives_nothing():
+    merge = "merge into t using b on t.k = b.k when not matched then insert (k) values (b.k)"
+    assert spans("create table t as select k from a", "truncate table t", merge) == [
+        ("a", "t", 1, 2),
+        ("b", "t", 3, None),
+    ]
+
+
+def test_a_table_rebuilt_from_itself_loses_the_edges_of_the_columns_that_it_leaves_out():
+    assert columns("create table t as select k, email from a", "create or replace table t as select k from t") == [
+        "a.k t.k"
+    ]
+
+
+def test_an_exception_handler_ends_no_edge():
+    script = "begin insert into t (k) select k from a; exception when other then truncate table t; end"
+    assert spans(script) == [("a", "t", 1, None)]
+
+
+def test_a_table_under_a_view_is_not_scratch():
+    script = ["create table t as select k from a", "create view v as select k from t", "alter table t rename to u"]
+    assert {span[:2] for span in spans(*script) if span[3] is None} == {("a", "u"), ("t", "u"), ("t", "v")}

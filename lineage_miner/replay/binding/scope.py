@@ -51,6 +51,10 @@ def table_columns(table: Resolved) -> list[Column]:
     return [Column(name, frozenset([Link(asset, name)]), table=asset) for name in table.columns]
 
 
+def _is_the_column(item: Item) -> bool:
+    return not item.value.text and all(isinstance(use.of, tuple) and use.of[-1] == item.name for use in item.value.uses)
+
+
 class Scope:
     def __init__(self, rows: Rows, outer: Scope | None, findings: Findings) -> None:
         self.rows = rows
@@ -153,7 +157,12 @@ class Scope:
         else:
             holders = [s for s in self.chain() if s.rows.columns.named_loosely(name)]
             scope = holders[0] if holders else next((s for s in self.chain() if s.rows.columns.all), self)
-        if variable := self._variable(name.lower(), is_struct):
+        may_be_column = not is_struct and bool(scope.rows.visible().could_hold(name))
+        dialect = self.findings.dialect.name
+        is_marked = may_be_column and dialect in ("snowflake", "tsql")  # there, a variable in a query has a sigil
+        if not is_marked and (variable := self._variable(name.lower(), is_struct)):
+            if may_be_column and dialect not in ("postgres", "redshift"):  # those two refuse such a clash
+                self.findings.gap(Reason.UNKNOWN_SCHEMA, f"{name} is taken to be the variable, not a column")
             return variable
         if how in ("filter", "join") and scope._outer_has(name):
             return self.findings.gap(Reason.AMBIGUOUS_COLUMN, name)
@@ -169,7 +178,7 @@ class Scope:
         rows, alias = self.rows, None
         if self.aliases != "none" and name not in self.defining:
             alias = self.outputs.get(name)
-        if alias is None or self.aliases == "after_columns":
+        if alias is None or self.aliases != "before_columns":
             if unlisted := rows.unlisted.named(name):
                 return unlisted[0]
             if rows.columns.named(name):
@@ -177,19 +186,23 @@ class Scope:
             if name in self._columns_proved:
                 return None
         if alias is not None and self.evaluate:
-            if self.defining and self.aliases == "after_columns" and rows.columns.could_hold(name):
+            in_doubt = self.aliases == "in_where" or (self.defining and self.aliases == "after_columns")
+            if in_doubt and rows.columns.could_hold(name) and not _is_the_column(alias):
+                if not self.defining and any(use.how in ("aggregation", "window") for use in alias.value.uses):
+                    return None
                 self.findings.gap(Reason.UNKNOWN_SCHEMA, f"{name} is taken to be the alias, not a column")
             return self.evaluate(alias)
         source = self.source((name,))
-        if source and self._names_whole_rows(source):
+        if source and self._names_whole_rows(source, how):
             columns = tuple(self.findings.read(column, how) for column in source.columns.all)
             return Column(name, all_origins(columns), columns)
         return None
 
-    def _names_whole_rows(self, source: Source) -> bool:
+    def _names_whole_rows(self, source: Source, how: How) -> bool:
         if all(column.is_struct for column in self.rows.columns.open):
             return True
-        return source.is_renamed and self.findings.dialect.name in ("postgres", "bigquery")
+        is_likely = source.is_renamed or how in ("transformation", "aggregation")  # to_json(orders)
+        return is_likely and self.findings.dialect.name in ("postgres", "bigquery")
 
     def _variable(self, name: str, is_struct: bool) -> Column | None:
         variable = self.findings.variables.get(name)

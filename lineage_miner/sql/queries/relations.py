@@ -122,6 +122,12 @@ def _unaliased(node: exp.Expr, alias: str | None, names: tuple[str, ...], contex
         return Joined(rows, tuple(tables)) if tables else rows
     if inner.is_string or (isinstance(inner, exp.Var) and inner.name.startswith("@")):
         return _table(stage_or_location(inner.name, context.dialect), context)
+    if (
+        node.name.lower() == "dual"
+        and not node.args.get("db")
+        and context.dialect.name in ("mysql", "snowflake", "ansi")
+    ):
+        return Generated(())
     return _named_table(node, context)
 
 

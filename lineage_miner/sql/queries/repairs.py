@@ -149,6 +149,8 @@ def repaired(tokens: list[Token], dialect: Dialect) -> str:
             is_operator = key_at(tokens, index + 1) == "?" and not tokens[index + 1].spaced
             token = token._replace(text="?" if is_operator else MASKED_NUMBER)
             index += is_operator
+        elif token.key[:1] == "$" and token.key[1:].isdigit():
+            token = token._replace(text=token.text + " ")  # or sqlglot takes `$1,$` for a dollar quote
         elif not token.spaced and token.kind == "word" and result and result[-1].kind != "symbol":
             token = token._replace(spaced=True)  # it began the text that it was cut from
         result.append(token)

@@ -203,7 +203,8 @@ def _default_name(node: exp.Expr, context: Context) -> str | None:
 def _clauses(node: exp.Select, context: Context) -> Iterator[Clause]:
     args, usual = node.args, context.dialect.aliases
     late: Aliases = "after_columns" if usual == "none" else usual
-    for key, aliases in (("prewhere", usual), ("where", usual), ("having", late), ("qualify", late)):
+    early: Aliases = "in_where" if usual == "after_columns" else usual
+    for key, aliases in (("prewhere", early), ("where", early), ("having", late), ("qualify", late)):
         if clause := args.get(key):
             yield Clause("filter", combined([clause.this], context, text=context.text(clause.this)), (), aliases)
     if connect := args.get("connect"):

@@ -166,7 +166,7 @@ def _use(node: exp.Expr, context: Context) -> Use | None:
         return Use(star)
     if isinstance(node, exp.Column | exp.Dot | exp.Parameter | exp.Placeholder):
         if parts := reference_of(node, context):
-            return Use(parts)
+            return None if len(parts) > 1 and parts[-1] in ("nextval", "currval") else Use(parts)
         if isinstance(node, exp.Dot):
             return _member(node, context)
     if isinstance(node, exp.Exists):

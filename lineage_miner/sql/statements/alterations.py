@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lineage_miner.effects.actions import AlterColumn, Create, Drop, Effects, Empty, Rename, Write
+from lineage_miner.effects.actions import AlterColumn, Create, Drop, Effects, Empty, Rename, Transaction, Write
 from lineage_miner.effects.queries import Name, everything_in
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.statements.cursor import Cursor
@@ -189,4 +189,5 @@ def truncate(cursor: Cursor) -> Effects:
     tables = cursor.parts(cursor.rest())
     for table in tables:
         table.accept("only")
-    return tuple(Empty(table.name()) for table in tables)
+    commits = (Transaction("commit"),) if cursor.dialect.name in ("redshift", "mysql") else ()
+    return (*(Empty(table.name()) for table in tables), *commits)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from lineage_miner.effects.actions import AssetType, Create, Effects, Invoke, Write
+from lineage_miner.effects.actions import AssetType, Create, Effects, Enter, Invoke, Write
 from lineage_miner.effects.queries import Cte, Name, Select, Table, With, everything_in
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.statements.cursor import Cursor, starts_query
@@ -20,6 +20,7 @@ MODIFIERS = (
 _CONSTRAINTS = frozenset(
     "constraint primary foreign unique check exclude index key fulltext spatial projection period".split()
 )
+_REMOTE_ENGINES = "distributed merge buffer mysql postgresql jdbc odbc kafka s3 url federated".split()
 _HARMLESS = frozenset(
     "index unique clustered nonclustered columnstore sequence user role login group extension type domain warehouse "
     "stage file function aggregate policy masking row tag integration storage api notification network resource share "
@@ -41,9 +42,7 @@ def create(cursor: Cursor) -> Effects:
     if kind == "pipe" and cursor.skip_past("as"):
         return copy(cursor.over(cursor.rest()))
     if kind not in ("table", "view", "stream", "dictionary"):
-        copies_tables = kind in ("schema", "database") and find(cursor.tokens, "clone") is not None
-        is_harmless = kind in _HARMLESS and not copies_tables
-        return () if is_harmless else (Gap(Reason.UNSUPPORTED, f"CREATE {kind.upper()}{' CLONE' * copies_tables}"),)
+        return _other_object(cursor, kind, modifiers)
     skips = cursor.accept("if not exists")
     types: dict[str, AssetType] = {"view": "materialized_view" if "materialized" in modifiers else "view"}
     created = Create(
@@ -59,6 +58,19 @@ def create(cursor: Cursor) -> Effects:
     return _body(cursor, created, modifiers)
 
 
+def _other_object(cursor: Cursor, kind: str, modifiers: set[str]) -> Effects:
+    if kind not in ("schema", "database"):
+        reads = kind in ("policy", "row", "masking") and any(token.key == "select" for token in cursor.tokens)
+        return () if kind in _HARMLESS and not reads else (Gap(Reason.UNSUPPORTED, f"CREATE {kind.upper()}"),)
+    effects: Effects = ()
+    if "or replace" in modifiers or find(cursor.tokens, "clone") is not None:
+        effects = (Gap(Reason.UNSUPPORTED, f"a whole {kind} is replaced or cloned"),)
+    if cursor.dialect.name == "snowflake" and cursor.peek() not in ("if", "role"):  # the session moves into it
+        *catalog, name = cursor.name().parts
+        effects += (Enter(name) if kind == "database" else Enter(next(iter(catalog), None), (name,)),)
+    return effects
+
+
 def _body(cursor: Cursor, created: Create, modifiers: set[str]) -> Effects:
     if cursor.accept("on cluster"):
         cursor.take()
@@ -70,6 +82,9 @@ def _body(cursor: Cursor, created: Create, modifiers: set[str]) -> Effects:
         destination = options.name()
     if _has(options, "on commit drop"):
         created = replace(created, temporary="transaction")
+    engines = [f"engine {equals}{name}" for name in _REMOTE_ENGINES for equals in ("", "= ")]
+    if "foreign" in modifiers or find(options.tokens, "using jdbc", *engines) is not None:
+        return created, Gap(Reason.UNSUPPORTED, "a table whose rows are those of other tables")
     if start is None:
         return _without_query(options, created, "external" in modifiers)
     tokens = cursor.tokens[start:]

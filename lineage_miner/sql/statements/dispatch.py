@@ -8,6 +8,7 @@ from lineage_miner.dialects import Dialect
 from lineage_miner.effects.actions import Effects
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.statements import alterations, definitions, settings, transfers, variables
+from lineage_miner.sql.statements.calls import function_calls
 from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.indirection import Indirection
 from lineage_miner.sql.statements.rows import rows_statement
@@ -30,14 +31,14 @@ _BY_VERB: dict[str, Callable[[Cursor], Effects]] = {
     "reset": settings.reset,
     "discard": settings.reset,
     "fetch": variables.fetch,
-    **dict.fromkeys("begin start commit end rollback abort savepoint save".split(), settings.transaction),
+    **dict.fromkeys("begin start commit end rollback abort savepoint save release".split(), settings.transaction),
 }
 _NOT_FOLLOWED = frozenset("undrop restore attach detach import backup handler apply xa".split())
 _NO_LINEAGE = frozenset(
     "show describe desc grant revoke deny comment vacuum analyze analyse optimize refresh reindex cluster checkpoint "
-    "lock unlock listen unlisten notify deallocate close move release unset list ls put get remove rm msck repair "
-    "uncache clear add flush kill system check checksum raise raiserror throw print null exit leave iterate continue "
-    "break signal resignal assert waitfor dbcc security reassign cancel help exists sync fsck reorg convert".split()
+    "lock unlock listen unlisten notify deallocate close move unset list ls put get remove rm msck repair "
+    "uncache clear add flush kill system check checksum raiserror throw null exit leave iterate continue "
+    "break signal resignal waitfor dbcc security reassign cancel help exists sync fsck reorg convert".split()
 )
 
 
@@ -94,4 +95,4 @@ def _is_assignment(cursor: Cursor) -> bool:
 def _assignment(cursor: Cursor) -> Effects:
     if cursor.peek(2) == "(" and cursor.peek(3) in ("execute", "call", "insert", "update", "delete", "merge"):
         return cursor.script(cursor.tokens[3:-1], in_block=True)
-    return variables.set_variables(cursor)
+    return function_calls(cursor.over(cursor.tokens[2:])) + variables.set_variables(cursor)

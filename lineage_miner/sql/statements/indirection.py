@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from lineage_miner.effects.actions import Create, Define, Effects, Fetch, Invoke
+from lineage_miner.effects.actions import Create, Define, Effects, Fetch, Invoke, Transaction
 from lineage_miner.effects.queries import Name, everything_in
 from lineage_miner.model import NotUnderstoodError
 from lineage_miner.sql.statements import variables
 from lineage_miner.sql.statements.alterations import sp_rename
+from lineage_miner.sql.statements.calls import call
 from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.rows import rows_statement
 from lineage_miner.sql.text.names import variable
@@ -25,6 +26,7 @@ class Indirection:
 
     def reader_of(self, verb: str) -> Callable[[], Effects] | None:
         return {
+            **dict.fromkeys(("assert", "raise", "print"), self.message),
             "cache": self.cache,
             "call": self.call,
             "do": self.do,
@@ -60,7 +62,7 @@ class Indirection:
         cursor = self._cursor
         name = Name((cursor.string().lower(),), "temporary")
         if not cursor.skip_past("as", "from"):
-            return ()  # PREPARE TRANSACTION
+            return (Transaction("commit"),)  # PREPARE TRANSACTION: the connection is done with it
         return (Define(name, self._held() if self._dialect == "mysql" else cursor.script(cursor.rest())),)
 
     def _held(self) -> Effects:
@@ -102,9 +104,21 @@ class Indirection:
         return effects
 
     def call(self) -> Effects:
-        parts = self._cursor.name().parts
-        built_in = parts[-1].startswith(("system$", "xp_")) or bool({"system", "sys", "BQ"} & set(parts[:-1]))
-        return (Invoke(Name(parts, "routine"), optional=built_in),)
+        cursor = self._cursor
+        name = cursor.name()
+        built_in = name.parts[-1].startswith(("system$", "xp_")) or bool({"system", "sys", "BQ"} & set(name.parts[:-1]))
+        arguments = (
+            cursor.until("with") if self._dialect == "tsql" else cursor.brackets() if cursor.peek() == "(" else []
+        )
+        return call(name, cursor, [] if built_in else arguments, optional=built_in)
+
+    def message(self) -> Effects:
+        """RAISE and its kin matter only for the subqueries in them."""
+        cursor, reads = self._cursor, []
+        while cursor.skip_past("( select", "( with"):
+            cursor.index -= 2
+            reads.append(Fetch(cursor.query(cursor.brackets())))
+        return tuple(reads)
 
     def cache(self) -> Effects:
         """Spark's CACHE TABLE ... AS makes a temporary view."""

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from lineage_miner.effects.actions import Define, Drop, Effects, Fetch
 from lineage_miner.effects.queries import Aliased, Name, Select, Star
 from lineage_miner.model import Gap, Reason
+from lineage_miner.sql.statements.calls import bound_parameters
 from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.definitions import MODIFIERS, skip_mysql_view_options
-from lineage_miner.sql.statements.variables import assign, assigned_rows
+from lineage_miner.sql.statements.variables import assigned_rows
 from lineage_miner.sql.text.names import variable
 from lineage_miner.sql.text.shape import MASKED_STRING
 from lineage_miner.sql.text.tokens import find, tokenize
@@ -39,16 +40,27 @@ def routine(cursor: Cursor, read_block: Callable[[], Effects]) -> Effects:
     kind = _accept_kind(cursor)
     cursor.accept("if not exists")
     name = Name(cursor.name().parts, "routine")
-    parameters = _parameters(cursor) if cursor.peek() == "(" else []
-    outputs = _outputs(cursor)
+    parameters, outputs, start = _parameters(cursor), _outputs(cursor), cursor.index
     body = _body(cursor, kind, read_block)
+    schemas = _search_path(cursor.over(cursor.tokens[start : cursor.index]))
     if kind.endswith(("trigger", "event")):
         return (Gap(Reason.UNSUPPORTED, f"what the {kind} {name.parts[-1]} does when it fires"),)
     returns = None
     if kind.endswith("function") and len(body) == 1 and isinstance(body[0], Fetch):
         returns = Select((Star(),), Aliased(body[0].query, None, outputs))
     names = tuple(parameter.parts[0] for parameter in parameters)
-    return (Define(name, (*map(assign, parameters), *body, *map(Drop, parameters)), names, returns),)
+    return (Define(name, (*bound_parameters(parameters), *body, *map(Drop, parameters)), names, returns, schemas),)
+
+
+def _search_path(definition: Cursor) -> tuple[str, ...] | None:
+    if definition.skip_past("execute as caller") and definition.dialect.name == "snowflake":
+        return ()
+    if not definition.skip_past("set search_path to", "set search_path ="):
+        return None
+    schemas = [definition.dialect.table_name(definition.string(), quoted=False)]
+    while definition.accept(","):
+        schemas.append(definition.dialect.table_name(definition.string(), quoted=False))
+    return None if "?" in schemas else tuple(schemas)
 
 
 def _outputs(cursor: Cursor) -> tuple[str, ...]:
@@ -56,6 +68,9 @@ def _outputs(cursor: Cursor) -> tuple[str, ...]:
 
 
 def _parameters(cursor: Cursor) -> list[Name]:
+    if cursor.peek() != "(":  # T-SQL needs no brackets
+        header = cursor.tokens[cursor.index : find(cursor.tokens, "as", start=cursor.index)]
+        return [variable(token.text) for token in header if token.key[:1] == "@" and cursor.dialect.name == "tsql"]
     parameters = cursor.parts(cursor.brackets())
     for parameter in parameters:
         parameter.accept("in out", "inout", "in", "out", "variadic")

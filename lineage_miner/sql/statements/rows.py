@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from lineage_miner.effects.actions import Create, Effect, Effects, Empty, Fetch, Invoke, Write
-from lineage_miner.effects.queries import Cte, Name, Query, Select, With
+from lineage_miner.effects.actions import Create, Effect, Effects, Empty, Fetch, Write
+from lineage_miner.effects.queries import Cte, Query, Select, With
+from lineage_miner.model import Gap, Reason
+from lineage_miner.sql.statements.calls import function_calls
 from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.inserts import from_first, insert
 from lineage_miner.sql.statements.targets import Written, column_at
@@ -83,7 +85,7 @@ def _select(cursor: Cursor, in_block: bool) -> Written:
     if not cursor.accept("into"):
         if assigned := _assigning_select(cursor.over(head)):
             return Written(assigned)
-        return Written(_calls(cursor.over(head)), cursor.query(head))
+        return Written(_side_effects(cursor.over(head)), cursor.query(head))
     into = cursor.over(cursor.until(*_AFTER_INTO))
     return Written(_into(into, cursor.query(head + cursor.rest()), in_block))
 
@@ -113,16 +115,13 @@ def _assigning_select(cursor: Cursor) -> Effects:
     return tuple(assign(variable(tokens[n].key), column_at(query, index)) for index, n in enumerate(places))
 
 
-def _calls(cursor: Cursor) -> Effects:
+def _side_effects(cursor: Cursor) -> Effects:
     """`SELECT f()` is how PostgreSQL runs a function, which may write."""
-    if cursor.dialect.name != "postgres" or not cursor.accept("select * from", "select"):
+    if cursor.dialect.name == "mysql" and find(cursor.tokens, ":=") is not None:
+        return (Gap(Reason.UNSUPPORTED, "a variable that a select list sets"),)
+    if (
+        not cursor.accept("select * from", "select")
+        or find(cursor.tokens, "from", "join", start=cursor.index) is not None
+    ):
         return ()
-    if cursor.token.kind not in ("word", "quoted") or cursor.peek(1) not in ("(", "."):
-        return ()
-    if cursor.peek(1) == "." and cursor.peek(3) != "(":
-        return ()
-    *schema, function = parts = cursor.name().parts
-    cursor.brackets()
-    if not cursor.done or schema in (["pg_catalog"], ["information_schema"]) or function.startswith("pg_"):
-        return ()
-    return (Invoke(Name(parts, "routine"), optional=not schema),)
+    return function_calls(cursor)

@@ -5,9 +5,22 @@ Control flow is flattened. Every branch counts as taken, since the log cannot sa
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from lineage_miner.dialects import Dialect
-from lineage_miner.effects.actions import Create, Define, Drop, Effect, Effects, Fetch, Invoke, Transaction
-from lineage_miner.effects.queries import Name, Select, Star, Table, Union, everything_in
+from lineage_miner.effects.actions import (
+    Create,
+    Define,
+    Drop,
+    Effect,
+    Effects,
+    Empty,
+    Fetch,
+    Invoke,
+    Transaction,
+    Write,
+)
+from lineage_miner.effects.queries import Name, Select, everything_in
 from lineage_miner.model import Gap, NotUnderstoodError, Reason
 from lineage_miner.sql.queries.parser import parse_condition
 from lineage_miner.sql.statements import variables
@@ -34,6 +47,7 @@ class Script:
         self.is_body = in_block
         self.blocks: list[str] = []
         self.declaring = False
+        self.written_in_branch: set[Name] = set()
         self.locals: list[Name] = []
         self.effects: list[Effect] = []
 
@@ -59,15 +73,23 @@ class Script:
         return tuple(self.effects)
 
     def _add(self, effects: Effects) -> None:
-        is_conditional = any(block != "begin" for block in self.blocks)
         for effect in effects:
-            if is_conditional and isinstance(effect, Transaction) and effect.verb.startswith("rollback"):
-                continue  # the statement succeeded, so its error handling most likely did not run
-            if is_conditional and isinstance(effect, Create) and effect.target.space == "variable" and effect.query:
-                effect = _either_value(effect)
-            if is_conditional and isinstance(effect, Define) and effect.name.space == "variable":
-                effect = Define(effect.name, (Invoke(effect.name, optional=True), *effect.body))
-            self.effects.append(effect)
+            self.effects += self._perhaps(effect) if {"branch", "one statement"} & set(self.blocks) else [effect]
+
+    def _perhaps(self, effect: Effect) -> list[Effect]:
+        """A branch may not have run, so it adds to what was there before it and takes nothing away."""
+        if isinstance(effect, Transaction):
+            return [] if effect.verb.startswith("rollback") else [effect]
+        if isinstance(effect, Define) and effect.name.space == "variable":
+            return [Define(effect.name, (Invoke(effect.name, optional=True), *effect.body))]
+        if not isinstance(effect, Write | Create | Empty | Drop) or effect.target in self.written_in_branch:
+            return [effect]
+        if isinstance(effect, Empty | Drop):
+            return []
+        self.written_in_branch.add(effect.target)
+        if isinstance(effect, Write):
+            return [replace(effect, overwrite=False)]
+        return [effect if effect.if_exists == "skip" else replace(effect, if_exists="extend")]
 
     def _statement(self) -> Effects:
         cursor = self.cursor
@@ -100,6 +122,8 @@ class Script:
         cursor = self.cursor
         if cursor.accept(";", "go") or self._label():
             return True
+        if self.dialect.name == "tsql" and cursor.peek() == "(" and cursor.peek(1).startswith("@"):
+            return bool(cursor.brackets())  # a driver's list of parameters
         if cursor.peek() == "begin" and (self.declaring or cursor.peek(1) not in _BEGINS_TRANSACTION):
             cursor.take()
             kind = cursor.accept("try", "catch", "atomic", "not atomic")
@@ -157,6 +181,7 @@ class Script:
         verb = self.cursor.peek()
         if verb not in ("if", "while", "else"):
             return False
+        self.written_in_branch = set()
         if not self.cursor.accept("else"):
             self._condition(self._until_statement_end()[1:])
         if self.blocks[-1:] != ["one statement"]:
@@ -166,7 +191,8 @@ class Script:
     def _branch(self) -> bool:
         cursor = self.cursor
         if opener := cursor.accept("if", "while", "case", "for", "foreach", "loop", "repeat"):
-            self.blocks.append("branch")
+            self.blocks.append("branch" if opener in ("if", "case") else "loop")
+            self.written_in_branch = set()
             if opener in ("for", "foreach"):
                 self._loop_variable()
             elif opener == "case":
@@ -176,6 +202,8 @@ class Script:
                 cursor.take()
             return True
         word = cursor.accept("elsif", "elseif", "when", "else", "exception") if self.blocks else ""
+        if word:
+            self.written_in_branch = set()
         if word == "exception":
             self.blocks[-1] = "branch"
         elif word not in ("", "else"):
@@ -203,10 +231,3 @@ class Script:
             self.effects += variables.assign_row(names, everything_in(variable(source.text)))
         else:
             self.effects += (variables.assign(variable(name)) for name in names)
-
-
-def _either_value(assignment: Create) -> Create:
-    """After a branch, a variable holds its old value or its new one."""
-    assert assignment.query is not None
-    old = Select((Star(),), Table(assignment.target, "", is_target=True))
-    return variables.assign(assignment.target, Union((assignment.query, old)))

@@ -100,6 +100,8 @@ def transaction(cursor: Cursor) -> Effects:
     cursor.accept_all("distributed", "work", "transaction", "tran")
     if verb in ("begin", "start"):
         return (Transaction("begin", cursor.string().lower() if cursor.dialect.name == "tsql" else ""),)
+    if verb == "release":
+        return (Transaction("release", cursor.tokens[-1].text.strip('"`').lower()),)
     if verb in ("savepoint", "save"):
         return (Transaction("savepoint", cursor.string().lower()),)
     if cursor.accept("prepared"):

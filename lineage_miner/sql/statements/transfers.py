@@ -40,6 +40,8 @@ def _rows(cursor: Cursor) -> Query:
 
 def copy(cursor: Cursor) -> Effects:
     cursor.expect("copy into", "copy files into", "copy")
+    if find(cursor.tokens, "validation_mode", "validate") is not None:  # it loads nothing
+        return ()
     cursor.accept("binary")
     start = cursor.index
     if cursor.skip_past("from", "to") == "to":

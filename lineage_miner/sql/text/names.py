@@ -17,6 +17,8 @@ def table_name(spelt: list[tuple[str, bool]], dialect: Dialect) -> Name:
         return location(spelt[1][0])
     if dialect.name == "bigquery":
         spelt = _bigquery_parts(spelt)
+    elif dialect.name in ("trino", "athena"):  # "t$partitions" is about t
+        spelt = [*spelt[:-1], (spelt[-1][0].partition("$")[0] or spelt[-1][0], spelt[-1][1])]
     parts = tuple(dialect.table_name(text, quoted) for text, quoted in spelt)
     last, schema = parts[-1], parts[-2].lower() if len(parts) > 1 else ""
     if last.startswith("@") and not spelt[-1][1]:

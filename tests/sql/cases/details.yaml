@@ -191,3 +191,73 @@ cases:
   - name: DISTINCT, EXCEPT and UNNEST decide the rows
     sql: create table n as select distinct x from a, unnest(y) e except select p from b
     edges: [a.x -> n.x, a.x -> n group, a.x -> n filter, b.p -> n filter, a.y -> n join]
+  - name: parameters with no space between them
+    sql: insert into t (c1,c2) select coalesce($1,$2), round(x,$3) from a
+    edges: [a.x -> t.c2 transformation]
+  - name: a variable with a sigil hides no column
+    dialect: tsql
+    sql: declare @k int; insert t (c1) select k from u
+    edges: [u.k -> t.c1]
+  - name: a bare variable that could be a column says so
+    dialect: bigquery
+    sql: declare k int64; insert t (c1) select k from u
+    gaps: [unknown_schema]
+  - name: WHERE cannot mean an aggregate's alias
+    dialect: snowflake
+    sql: create table n as select sum(k) as l from u where l > 0
+    edges: [u.k -> n.l aggregation, u.l -> n filter]
+  - name: a function that writes, however it is selected
+    sql:
+      - create function f() returns int language sql as $$ insert into t select x, y from a returning 1 $$
+      - select now(), f() as done
+    tables: [a -> t]
+  - name: a function that is neither known nor built in
+    sql: select refresh_all_marts()
+    gaps: [unknown_routine]
+  - name: built-in functions and sequences are no gap
+    sql: select now(), version(), nextval('s'), current_schema(), pg_sleep(1), lower('A'), exists(select 1)
+  - name: an argument reaches its parameter
+    dialect: tsql
+    sql:
+      - create proc p @k int, @l int as insert t values (@k, @l)
+      - declare @v int = (select max(x) from a); exec p 1, @l = @v
+    edges: [a.x -> t.c2 aggregation]
+  - name: a procedure runs under its own search path
+    sql:
+      - create procedure p() language sql set search_path = o as $$ insert into m (k) select k from z $$
+      - call p()
+    tables: [o.z -> o.m]
+  - name: a procedure runs where its caller stands if it says so
+    dialect: snowflake
+    sql:
+      - create procedure o.p() returns int execute as caller as $$ begin insert into t select x, y from a; end $$
+      - call o.p()
+    tables: [a -> t]
+  - name: one branch does not erase another
+    dialect: bigquery
+    sql: |
+      if true then create temp table w as select x k from a; else create temp table w as select p k from b; end if;
+      if false then truncate table w; end if;
+      insert t (c1) select k from w
+    edges: [a.x -> t.c1, b.p -> t.c1]
+  - name: a write through a view says so
+    sql: [create view n as select c1 from t, insert into n select x from a]
+    gaps: [unsupported]
+  - name: a released savepoint gives way to an earlier one of its name
+    sql: [begin, savepoint p, "insert into t select x, y from a", savepoint p, release savepoint p, rollback to p, commit]
+    tables: []
+  - name: TRUNCATE commits in Redshift
+    dialect: redshift
+    sql: [begin, "insert into t select x, y from a", truncate b, rollback]
+    tables: [a -> t]
+  - name: Snowflake moves into a schema that it creates
+    dialect: snowflake
+    sql: [create schema o, create table n as select seq.nextval as k from s.a]
+    tables: [a -> o.n]
+  - name: a subquery in an assertion is a read
+    dialect: bigquery
+    sql: assert (select count(x) from a) > 0
+    reads: [a, a.x]
+  - name: a foreign table says that its source is not followed
+    sql: create foreign table n (k int) server elsewhere
+    gaps: [unsupported]
