@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
 .PHONY: help demo test check benchmark
 
@@ -27,10 +28,11 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	@echo "Installing into .venv (PySpark is large: allow a few minutes)"
-	@$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@$(INSTALL) --editable .
+	@$(INSTALL) --only-binary sqlglotc --editable '.[fast]' 2>/dev/null || echo "No compiled parser for this Python: using the plain one"
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	@echo "Installing into .venv (PySpark is large: allow a few minutes)"
-	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
-	@touch $@ .venv/installed
+.venv/installed-dev: .venv/installed
+	@echo "Installing the development tools"
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@

@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from lineage_miner.dialects import Dialect
-from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, closing, find, key_at, render, split, word, words
+from lineage_miner.sql.text.tokens import (
+    CLOSING,
+    OPENING,
+    Token,
+    closing,
+    find,
+    key_at,
+    render,
+    split,
+    top_level,
+    word,
+    words,
+)
 
 MASKED_NUMBER = "70707"
 _JOIN_KINDS = frozenset(
@@ -89,10 +101,16 @@ def _xml_method(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list
 
 def _bare_join(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
     """Looking for the ON of a JOIN that has none, sqlglot tries every way to nest those that follow."""
-    is_plain = key_at(tokens, index - 1) not in _JOIN_KINDS
-    if is_plain and index and find(tokens[index : _end_of_bracket(tokens, index)], "on", "using") is None:
-        return words(","), index + 1
-    return None
+    following = find(tokens, "on", "using", "join", start=index + 1)
+    if not index or key_at(tokens, index - 1) in _JOIN_KINDS or (following and tokens[following].key != "join"):
+        return None
+    rest = tokens[index + 1 : _end_of_bracket(tokens, index)]
+    waiting = 1  # joins that have no condition yet: `a JOIN b JOIN c ON x ON y` is one that has
+    for place in top_level(rest):
+        waiting += (rest[place].key == "join") - (rest[place].key in ("on", "using"))
+        if not waiting:
+            return None
+    return words(","), index + 1
 
 
 def _lateral_rows(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
