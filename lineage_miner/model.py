@@ -82,7 +82,7 @@ REMEDIES: dict[Reason, str] = {
     Reason.AMBIGUOUS_COLUMN: _GIVE_A_CATALOG,
     Reason.AMBIGUOUS_TABLE: _GIVE_A_CATALOG,
     Reason.ASSUMED_SCHEMA: "Give an information_schema export with --catalog, or mine afresh with --schema.",
-    Reason.DYNAMIC_SQL: "Log nested statements too (pgAudit does).",
+    Reason.DYNAMIC_SQL: "Check by hand what it ran. In PostgreSQL, pgAudit logs that.",
     Reason.OPEN_TRANSACTION: "Mine the log that follows.",
     Reason.REDACTED: "Mine an export made by a role that may see query text.",
     Reason.TABLE_FUNCTION: "Check by hand what the function reads.",

@@ -123,8 +123,8 @@ class Connection:
         return (effect,)
 
     def _define(self, effect: Create | Empty | Drop | Rename | AlterColumn | Define) -> None:
-        tables = self._tables
-        if self._dialect.ddl_commits and self._commits(effect):
+        tables, commits = self._tables, self._dialect.ddl_commits and self._commits(effect)
+        if commits:
             self._state.commit()
         if isinstance(effect, Create):
             if effect.target.space == "variable":  # it holds no statement any more
@@ -140,7 +140,7 @@ class Connection:
             tables.alter(effect)
         else:
             tables.define(effect)
-        if self._dialect.ddl_commits and self._commits(effect):
+        if commits:
             self._state.commit()
 
     def _commits(self, effect: Create | Empty | Drop | Rename | AlterColumn | Define) -> bool:

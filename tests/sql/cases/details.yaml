@@ -265,3 +265,7 @@ cases:
     dialect: mysql
     sql: create table n as select x from a join b join t on c1 = p on q = y join t t0 join t t1 join t t2 join t t3 join t t4 join t t5 join t t6 join t t7 join t t8 join t t9 join t t10 join t t11 join t t12 join t t13 join t t14 join t t15 join t t16 join t t17 join t t18 join t t19 join t t20 join t t21 join t t22 join t t23 join t t24 join t t25 join t t26 join t t27 join t t28 join t t29 join b z on z.id = a.id
     tables: [a -> n, b -> n, t -> n]
+  - name: dropping a temporary table commits nothing in MySQL
+    dialect: mysql
+    sql: [create temporary table w (k int), begin, "insert into t select x, y from a", drop temporary table w, rollback]
+    tables: []
