@@ -20,10 +20,8 @@ from lineage_miner.sql.text.tokens import (
 )
 
 MASKED_NUMBER = "70707"
-_JOIN_KINDS = frozenset(
-    "cross natural inner outer left right full array semi anti any all asof paste global directed "
-    "hash loop merge".split()
-)
+_JOIN_SIDES = "inner outer left right full semi anti any all global directed".split()
+_JOIN_KINDS = {*_JOIN_SIDES, "cross", "natural", "array", "asof", "paste", "hash", "loop", "merge"}
 _XML_METHODS = ("value", "query", "exist")
 
 Repair = Callable[[list[Token], int, Dialect], tuple[list[Token], int] | None]
@@ -101,8 +99,14 @@ def _xml_method(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list
 
 def _bare_join(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
     """Looking for the ON of a JOIN that has none, sqlglot tries every way to nest those that follow."""
+    if not index or key_at(tokens, index - 1) in _JOIN_KINDS:
+        return None
+    while key_at(tokens, index) in _JOIN_SIDES:
+        index += 1
+    if key_at(tokens, index) != "join":
+        return None
     following = find(tokens, "on", "using", "join", start=index + 1)
-    if not index or key_at(tokens, index - 1) in _JOIN_KINDS or (following and tokens[following].key != "join"):
+    if following and tokens[following].key != "join":
         return None
     rest = tokens[index + 1 : _end_of_bracket(tokens, index)]
     waiting = 1  # joins that have no condition yet: `a JOIN b JOIN c ON x ON y` is one that has
@@ -145,7 +149,7 @@ _REPAIRS: dict[str, Repair] = {
     "table": _table_keyword,
     "with": _with_clause,
     ".": _xml_method,
-    "join": _bare_join,
+    **dict.fromkeys(("join", *_JOIN_SIDES), _bare_join),
     "paste": _paste_join,
     "lateral": _lateral_rows,
     "json_table": _json_table,

@@ -263,7 +263,7 @@ cases:
     gaps: [unsupported]
   - name: nested joins keep their conditions, and a run of joins with none is quick
     dialect: mysql
-    sql: create table n as select x from a join b join t on c1 = p on q = y join t t0 join t t1 join t t2 join t t3 join t t4 join t t5 join t t6 join t t7 join t t8 join t t9 join t t10 join t t11 join t t12 join t t13 join t t14 join t t15 join t t16 join t t17 join t t18 join t t19 join t t20 join t t21 join t t22 join t t23 join t t24 join t t25 join t t26 join t t27 join t t28 join t t29 join b z on z.id = a.id
+    sql: create table n as select x from a join b join t on c1 = p on q = y join t t0 inner join t t1 left outer join t t2 join t t3 inner join t t4 left outer join t t5 join t t6 inner join t t7 left outer join t t8 join t t9 inner join t t10 left outer join t t11 join t t12 inner join t t13 left outer join t t14 join t t15 inner join t t16 left outer join t t17 join t t18 inner join t t19 left outer join t t20 join t t21 inner join t t22 left outer join t t23 join t t24 inner join t t25 left outer join t t26 join t t27 inner join t t28 left outer join t t29 join b z on z.id = a.id
     tables: [a -> n, b -> n, t -> n]
   - name: dropping a temporary table commits nothing in MySQL
     dialect: mysql
