@@ -34,6 +34,8 @@ _CHANGE_FUNCTIONS = ("table_changes", "appends", "changes", "stream")
 
 def relation_of(node: exp.Expr, context: Context) -> Relation:
     """A FROM item, with whatever is joined to it or pivots it."""
+    if isinstance(node, exp.Select):  # with no brackets round it, its joins are its own
+        return context.query(node)
     alias, names = alias_of(None if isinstance(node, exp.Alias) else node.args.get("alias"), context)
     relation = _unaliased(node, alias, names, context)
     if alias or names or isinstance(node, exp.Lateral):

@@ -269,3 +269,7 @@ cases:
     dialect: mysql
     sql: [create temporary table w (k int), begin, "insert into t select x, y from a", drop temporary table w, rollback]
     tables: []
+  - name: each query of an unbracketed chain is reduced once
+    dialect: snowflake
+    sql: select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, select 1 from a, b
+    reads: [a, b]
