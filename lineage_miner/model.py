@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
+from hashlib import blake2b
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
@@ -131,3 +132,8 @@ def asset_name(*parts: str | None) -> str:
     'raw."a.b"'
     """
     return ".".join(f'"{part}"' if "." in part else part for part in parts if part)
+
+
+def content_id(content: bytes) -> int:
+    """The same 64-bit id for the same content, in every process and every run."""
+    return int.from_bytes(blake2b(content, digest_size=8).digest(), "big", signed=True)

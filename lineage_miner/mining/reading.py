@@ -20,7 +20,7 @@ from lineage_miner.dialects import DIALECTS
 from lineage_miner.errors import InputError
 from lineage_miner.mining.inputs import as_text, file_lines, texts, typed_rows
 from lineage_miner.mining.python import Rows, map_rows
-from lineage_miner.model import Gap, Outcome
+from lineage_miner.model import Gap, Outcome, content_id
 from lineage_miner.sources.exports import export_format, export_records, field_places
 from lineage_miner.sources.files import about
 from lineage_miner.sources.layouts import Layout, check_sample
@@ -95,7 +95,7 @@ def read_logs(spark: SparkSession, source: Source, layout: Layout, paths: list[s
 
 @lru_cache(maxsize=65_536)
 def shape_id(dialect: str, shape: str) -> int:
-    return int.from_bytes(blake2b(f"{dialect} {shape}".encode(), digest_size=8).digest(), "big", signed=True)
+    return content_id(f"{dialect} {shape}".encode())
 
 
 class _Slimmer:

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from hashlib import blake2b
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ from lineage_miner.dialects import DIALECTS
 from lineage_miner.mining.intake import MICROSECONDS_PER_DAY
 from lineage_miner.mining.lookups import EffectsByShape, entries_in, lookups_for
 from lineage_miner.mining.python import Buckets, Lookups, Rows, one_of, walk
-from lineage_miner.model import HOWS, Gap, Outcome, Position, Read, Reason
+from lineage_miner.model import HOWS, Gap, Outcome, Position, Read, Reason, content_id
 from lineage_miner.replay.catalog import Timeline
 from lineage_miner.replay.connection import Connection
 from lineage_miner.replay.flows import Change, sources_of
@@ -141,10 +140,6 @@ def _replay(lookups: Lookups, rows: Rows) -> Iterator[tuple[Any, ...]]:
     yield from map(wrap, tally.drain())
 
 
-def _content_id(content: bytes) -> int:
-    return int.from_bytes(blake2b(content, digest_size=8).digest(), "big", signed=True)
-
-
 @lru_cache(maxsize=65_536)
 def _only_metadata(reads: frozenset[Read]) -> bool:
     return bool(reads) and all(_SYSTEM_CATALOG.search(read.asset) for read in reads)
@@ -211,7 +206,7 @@ class _Tally:
     def _add_run(self, row: _Row, position: Position, change: Change) -> None:
         if change not in self._change_ids:
             content = msgspec.json.encode(change._replace(links=sorted(change.links, key=repr)))  # type: ignore[arg-type]
-            self._change_ids[change] = _content_id(content)
+            self._change_ids[change] = content_id(content)
             self._rows.append(ChangeJson(self._change_ids[change], content.decode()))
         if change.other:
             self._ties.add(Tie(change.asset, change.other))
@@ -227,7 +222,7 @@ class _Tally:
             uses: dict[tuple[str, str], int] = {}
             for asset, column, how in sorted((read.asset, read.column or "", read.how) for read in reads):
                 uses[asset, column] = uses.get((asset, column), 0) | bool(column) << HOWS.index(how)
-            id_ = self._set_ids[reads] = _content_id(repr(uses).encode())
+            id_ = self._set_ids[reads] = content_id(repr(uses).encode())
             self._rows += [SetMember(id_, asset, column or None, bits) for (asset, column), bits in uses.items()]
         return self._set_ids[reads]
 
