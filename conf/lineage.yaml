@@ -1,7 +1,7 @@
 # Settings for `lineage-miner mine --conf FILE` and `jobs/mine_lineage.py --conf FILE`.
 # Every key is described in docs/logs.md. Relative paths start from this file's folder.
 
-# The folder or URI of the Delta store.
+# The folder or URI of the Delta store. Under jobs/ it may be a schema in the catalog, as in schema://main.lineage.
 store: ../lineage
 
 # Where statements come from. Each entry has exactly one of `path`, `table` and `jdbc`.
@@ -56,6 +56,9 @@ catalogs:
 
 # How many days the store keeps old versions, and single statements; see docs/upkeep.md.
 # retention: {version_days: 400, statement_days: 90}
+
+# `mine` publishes, and then exits with 1, if less of its new statements is understood, or a source's last one is older.
+# alarms: {coverage_floor: 0.95, max_quiet_hours: 36}
 
 # The Spark session that `lineage-miner mine` starts. Under spark-submit this section is not used.
 spark:

@@ -1,6 +1,6 @@
 """spark-submit jobs/maintain_store.py maintain|rebuild|withdraw|forget ... --conf lineage.yaml"""
 
-from lineage_miner.cli.upkeep import on_cluster
+from lineage_miner.cli.jobs import maintain_store
 
 if __name__ == "__main__":
-    on_cluster()
+    maintain_store()

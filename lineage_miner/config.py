@@ -26,6 +26,7 @@ Field = Literal[
 ]  # fmt: skip
 FIELDS: tuple[Field, ...] = get_args(Field)
 _LONGEST_RETENTION_DAYS = 36_500
+_IN_SCHEMA = "schema://"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Jdbc(Section):
     password_env: str | None = None
     """The environment variable that holds the password, which so stays out of the file."""
     options: dict[str, str] = field(default_factory=dict)
+    name: str | None = None
+    """Tells it from other queries, in gaps and alarms."""
 
     def __post_init__(self) -> None:
         if self.password_env and self.password_env not in os.environ:
@@ -64,7 +67,7 @@ class Input(Section):
 
     @property
     def label(self) -> str:
-        return self.path or self.table or "the JDBC query"
+        return self.path or self.table or (self.jdbc and self.jdbc.name) or "the JDBC query"
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,20 @@ class Retention(Section):
 
 
 @dataclass(frozen=True)
+class Alarms(Section):
+    """When a run of `mine` fails, after it has published."""
+
+    coverage_floor: float | None = None
+    max_quiet_hours: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.coverage_floor is not None and not 0 <= self.coverage_floor <= 1:
+            raise ConfigError("`coverage_floor` must be a share from 0 to 1, such as 0.95.")
+        if self.max_quiet_hours is not None and not self.max_quiet_hours > 0:
+            raise ConfigError("`max_quiet_hours` must be a number of hours above 0.")
+
+
+@dataclass(frozen=True)
 class Config(Section):
     store: str | None = None
     sources: tuple[Source, ...] = ()
@@ -124,6 +141,12 @@ class Config(Section):
     consumers: tuple[Rule, ...] | None = None
     assets: AssetRules | None = None
     """For both, None keeps the rules that the store has."""
+    alarms: Alarms = field(default_factory=Alarms)
+
+    def __post_init__(self) -> None:
+        queries = [source.label for source in self.sources if source.jdbc]
+        if self.alarms.max_quiet_hours and len(set(queries)) < len(queries):
+            raise ConfigError("`max_quiet_hours` cannot tell the JDBC sources apart. Give each `jdbc` its own `name`.")
 
 
 def load_config(file: Path) -> Config:
@@ -132,6 +155,15 @@ def load_config(file: Path) -> Config:
 
 def is_local(path: str) -> bool:
     return ":/" not in path or path.startswith("file:")
+
+
+def schema_of(store: str) -> str | None:
+    """The schema in Spark's catalog, for a store that is named by one.
+
+    >>> schema_of("schema://main.lineage")
+    'main.lineage'
+    """
+    return store.removeprefix(_IN_SCHEMA).rstrip("/") if store.startswith(_IN_SCHEMA) else None
 
 
 def _anchored(config: Config, folder: Path) -> Config:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from lineage_miner.config import FIELDS, Config, Jdbc, LocalSpark, Source, load_config
+from lineage_miner.config import FIELDS, Alarms, Config, Jdbc, LocalSpark, Source, load_config
 from lineage_miner.errors import ConfigError
 
 ROOT = Path(__file__).parent.parent
@@ -34,8 +34,10 @@ def test_the_example_loads_with_every_setting_switched_on(load, monkeypatch):
 
 
 def test_every_key_is_documented():
-    manual = (ROOT / "docs" / "logs.md").read_text(encoding="utf-8")
-    keys = [field.name for section in (Config, Source, Jdbc, LocalSpark) for field in dataclasses.fields(section)]
+    manual = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("logs.md", "clusters.md"))
+    keys = [
+        field.name for section in (Config, Source, Jdbc, LocalSpark, Alarms) for field in dataclasses.fields(section)
+    ]
     assert [key for key in (*keys, *FIELDS) if not re.search(rf"[`.]{key}`", manual)] == []
 
 
@@ -70,6 +72,12 @@ def test_numbers_are_taken_as_text(load):
         ("sources: [{path: a, success_values: [yes]}]", "in quotes"),
         ("sources: [{path: a, max_text_length: 0}]", "above 0"),
         ("sources: [{jdbc: {url: u, query: q, password_env: NO_SUCH_VARIABLE}}]", "NO_SUCH_VARIABLE is not set"),
+        ("alarms: {coverage_floor: 95}", "a share from 0 to 1"),
+        ("alarms: {max_quiet_hours: 0}", "hours above 0"),
+        (
+            "alarms: {max_quiet_hours: 1}\nsources: [{jdbc: {url: u, query: a}}, {jdbc: {url: u, query: b}}]",
+            "own `name`",
+        ),
         ("sources: [{jdbc: {url: u, query: q, password: hunter2}}]", "`password_env`"),
     ],
 )

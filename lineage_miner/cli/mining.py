@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,6 +23,12 @@ Verbose = Annotated[bool, typer.Option("--verbose", help="Show Spark's own outpu
 RetentionDays = Annotated[
     int | None, typer.Option(metavar="N", help="How long the store keeps old versions. At first, 400.")
 ]
+SummaryFile = Annotated[
+    Path | None, typer.Option("--summary", metavar="FILE", help="Also write the counts and timings here, as JSON.")
+]
+ON_CLUSTER = "on the cluster"
+"""As the context's object, it makes a command use the session that it finds."""
+EXIT_ALARM = 1
 _PANEL = "Options for each PATH"
 
 
@@ -30,6 +37,7 @@ def _option(metavar: str, help_: str) -> Any:
 
 
 def mine(
+    context: typer.Context,
     paths: Annotated[list[str] | None, typer.Argument(metavar="PATH...", help="Files, folders or globs.")] = None,
     store: Store = None,
     conf: Conf = None,
@@ -37,6 +45,7 @@ def mine(
         list[str] | None, typer.Option(metavar="PATH", help="An export of information_schema.columns.")
     ] = None,
     format_: FormatOption = Format.TABLE,
+    summary_file: SummaryFile = None,
     verbose: Verbose = False,
     retention_days: RetentionDays = None,
     log_format: Annotated[str, _option("NAME", "Such as postgres or generic. By default, detected.")] = "auto",
@@ -49,9 +58,9 @@ def mine(
     time_format: Annotated[str | None, _option("PATTERN", "A strptime pattern for times.")] = None,
     log_line_prefix: Annotated[str | None, _option("PREFIX", "PostgreSQL's setting, if it cannot be guessed.")] = None,
 ) -> None:
-    """Mine logs, code and declared assets on local Spark, and publish a new version."""
+    """Mine logs, code and declared assets, and publish a new version."""
     from lineage_miner.config import Input, Source
-    from lineage_miner.mining.runs import mine_locally
+    from lineage_miner.mining.runs import mine_locally, mine_on_cluster
 
     if wrong := [pair for pair in column or () if "=" not in pair]:
         raise ConfigError(f"--column {wrong[0]}: write it as FIELD=NAME, such as text=sql.")
@@ -75,9 +84,11 @@ def mine(
         sources=config.sources + tuple(Source(path, **options) for path in paths or ()),
         catalogs=config.catalogs + tuple(Input(path, **of_exports) for path in catalog or ()),
     )
+    check_summary_file(summary_file)
     with progress() as report:
-        summary = mine_locally(config, report, verbose=verbose)
-    show_summary(summary, config, format_)
+        is_local = context.obj != ON_CLUSTER
+        summary = mine_locally(config, report, verbose=verbose) if is_local else mine_on_cluster(config, report)
+    show_summary(summary, config, format_, summary_file)
 
 
 def configured(conf: Path | None, store: str | None, **retention: int | None) -> Config:
@@ -89,9 +100,18 @@ def configured(conf: Path | None, store: str | None, **retention: int | None) ->
     return dataclasses.replace(config, store=store or config.store, retention=kept)
 
 
-def show_summary(summary: Summary, config: Config, format_: Format) -> None:
+def check_summary_file(file: Path | None) -> None:
+    if file and (
+        file.is_dir() or not file.parent.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK)
+    ):
+        raise ConfigError(f"--summary {file} cannot be written. Name a file in a folder on this machine.")
+
+
+def show_summary(summary: Summary, config: Config, format_: Format, file: Path | None = None) -> None:
     from lineage_miner.reports.summary import summary_text
 
+    if file:
+        file.write_text(as_json(dataclasses.asdict(summary)) + "\n", encoding="utf-8")
     if format_ is Format.JSON:
         print(as_json(dataclasses.asdict(summary)))
     elif format_ is Format.CSV:
@@ -102,3 +122,7 @@ def show_summary(summary: Summary, config: Config, format_: Format) -> None:
         print(summary_text(summary, config.store or ""))
     if summary.gaps:
         note(f"For what was not understood, and the remedies: lineage-miner coverage --store {config.store}")
+    for alarm in summary.alarms:
+        note(f"alarm: {alarm}")
+    if summary.alarms:
+        raise typer.Exit(EXIT_ALARM)

@@ -5,31 +5,46 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import date
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lineage_miner.cli.console import Format, FormatOption, guarded, progress
-from lineage_miner.cli.mining import Conf, RetentionDays, Store, Verbose, configured, show_summary
+from lineage_miner.cli.console import Format, FormatOption, progress
+from lineage_miner.cli.mining import (
+    ON_CLUSTER,
+    Conf,
+    RetentionDays,
+    Store,
+    SummaryFile,
+    Verbose,
+    check_summary_file,
+    configured,
+    show_summary,
+)
 from lineage_miner.errors import ConfigError
 
 if TYPE_CHECKING:
     from lineage_miner.config import Config
     from lineage_miner.mining.summary import Summary
 
-_ON_CLUSTER = "on the cluster"
-
 
 def _run(
-    context: typer.Context, config: Config, revise: Callable[..., Summary], format_: Format, verbose: bool
+    context: typer.Context,
+    config: Config,
+    revise: Callable[..., Summary],
+    format_: Format,
+    summary_file: Path | None,
+    verbose: bool,
 ) -> None:
     from lineage_miner.mining.runs import revise_locally, revise_on_cluster
 
+    check_summary_file(summary_file)
     with progress() as report:
         step = partial(revise, progress=report)
-        is_local = context.obj != _ON_CLUSTER
+        is_local = context.obj != ON_CLUSTER
         summary = revise_locally(config, step, report, verbose=verbose) if is_local else revise_on_cluster(config, step)
-    show_summary(summary, config, format_)
+    show_summary(summary, config, format_, summary_file)
 
 
 def rebuild(
@@ -37,12 +52,13 @@ def rebuild(
     store: Store = None,
     conf: Conf = None,
     format_: FormatOption = Format.TABLE,
+    summary_file: SummaryFile = None,
     verbose: Verbose = False,
 ) -> None:
     """Derive everything again from the store, without the logs."""
     from lineage_miner.mining import upkeep
 
-    _run(context, configured(conf, store), upkeep.rebuild, format_, verbose)
+    _run(context, configured(conf, store), upkeep.rebuild, format_, summary_file, verbose)
 
 
 def withdraw(
@@ -57,6 +73,7 @@ def withdraw(
     store: Store = None,
     conf: Conf = None,
     format_: FormatOption = Format.TABLE,
+    summary_file: SummaryFile = None,
     verbose: Verbose = False,
 ) -> None:
     """Take a wrongly mined source or period out of the store."""
@@ -67,7 +84,7 @@ def withdraw(
         raise ConfigError("Say what to withdraw: a SOURCE, a period with --from and --to, or --catalogs.")
     if wanted.first and wanted.last and wanted.first > wanted.last:
         raise ConfigError(f"--from {wanted.first} is after --to {wanted.last}.")
-    _run(context, configured(conf, store), partial(withdrawal.withdraw, wanted=wanted), format_, verbose)
+    _run(context, configured(conf, store), partial(withdrawal.withdraw, wanted=wanted), format_, summary_file, verbose)
 
 
 def _day(written: str | None, option: str) -> date | None:
@@ -87,13 +104,14 @@ def maintain(
         typer.Option(metavar="N", help="Keep statements and runs for at least this long. At first, for ever."),
     ] = None,
     format_: FormatOption = Format.TABLE,
+    summary_file: SummaryFile = None,
     verbose: Verbose = False,
 ) -> None:
     """Check the store, apply its retention, compact it and vacuum it."""
     from lineage_miner.mining import upkeep
 
     config = configured(conf, store, version_days=retention_days, statement_days=statement_days)
-    _run(context, config, upkeep.maintain, format_, verbose)
+    _run(context, config, upkeep.maintain, format_, summary_file, verbose)
 
 
 def forget(
@@ -102,6 +120,7 @@ def forget(
     store: Store = None,
     conf: Conf = None,
     format_: FormatOption = Format.TABLE,
+    summary_file: SummaryFile = None,
     verbose: Verbose = False,
 ) -> None:
     """Erase one account's name, for a deletion request."""
@@ -109,14 +128,9 @@ def forget(
 
     if not name.strip():
         raise ConfigError("The name to forget is empty.")
-    _run(context, configured(conf, store), partial(forgetting.forget, name=name.strip()), format_, verbose)
+    _run(
+        context, configured(conf, store), partial(forgetting.forget, name=name.strip()), format_, summary_file, verbose
+    )
 
 
 COMMANDS = (rebuild, withdraw, maintain, forget)
-
-
-def on_cluster() -> None:
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
-    for command in COMMANDS:
-        app.command()(command)
-    guarded(lambda: app(obj=_ON_CLUSTER))

@@ -61,13 +61,24 @@ def _jars_in(places: list[str]) -> list[Path]:
     return [jar for path in paths for jar in (sorted(path.glob("*.jar")) if path.is_dir() else [path])]
 
 
+def delta_artifact(spark: str, delta: str) -> str:
+    """Maven's name for Delta.
+
+    >>> delta_artifact("3.5.7", "3.3.2"), delta_artifact("4.0.1", "4.0.1"), delta_artifact("4.2.0", "4.4.1")
+    ('delta-spark_2.12', 'delta-spark_2.13', 'delta-spark_4.2_2.13')
+    """
+    if delta.startswith("3."):
+        return "delta-spark_2.12"
+    return "delta-spark_2.13" if delta.startswith("4.0.") else f"delta-spark_{'.'.join(spark.split('.')[:2])}_2.13"
+
+
 def jars(settings: LocalSpark, progress: Callable[[str], None]) -> list[Path]:
     """The user's jars, with Delta's unless they are among them."""
     java = find_java()
     own = _jars_in([*settings.jars, *filter(None, os.environ.get(JARS_VARIABLE, "").split(os.pathsep))])
     if any("delta-spark" in jar.name for jar in own):
         return own
-    artifact = f"delta-spark_{'.'.join(version('pyspark').split('.')[:2])}_2.13"
+    artifact = delta_artifact(version("pyspark"), version("delta-spark"))
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "lineage-miner")
     folder = cache / f"{artifact}-{version('delta-spark')}"
     if not any(folder.glob("*.jar")):

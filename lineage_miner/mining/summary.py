@@ -22,6 +22,8 @@ class Summary:
     derived_from: date | None = None
     """The checkpoint that the run went on from, if any."""
     seconds: dict[str, float] = field(default_factory=dict)
+    alarms: tuple[str, ...] = ()
+    """Why the run counts as failed, though its version is published."""
 
 
 def counted(number: int, noun: str) -> str:

@@ -13,12 +13,15 @@ import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
+from lineage_miner.config import schema_of
 from lineage_miner.errors import StoreError
 from lineage_miner.store.selections import Among, Condition, Selection, Value
 
 
 class PathTables:
     def __init__(self, location: str, options: dict[str, str] | None = None) -> None:
+        if schema_of(location) is not None:
+            raise StoreError(f"Only Spark's catalog knows where {location} is. Give the path of its tables instead.")
         self._is_folder = ":/" not in location
         self._location = str(Path(location).expanduser().absolute()) if self._is_folder else location.rstrip("/")
         self._options = options

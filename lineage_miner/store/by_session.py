@@ -11,11 +11,13 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from lineage_miner.config import schema_of
 from lineage_miner.errors import StoreError
+from lineage_miner.store.arrow import to_arrow
+from lineage_miner.store.metastore import name_parts, quoted
 from lineage_miner.store.rows import ALL_TABLES
 from lineage_miner.store.selections import Among, Condition, Selection
 
-_NAME_PART = re.compile(r"`((?:[^`]|``)+)`|([^.`]+)")
 _NO_TABLE = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "DOES_NOT_EXIST", "PATH_NOT_FOUND", "MISSING_DELTA")
 _NO_FILE = ("FILE_NOT_EXIST", "FileNotFound", "FILE_NOT_FOUND")
 
@@ -24,8 +26,8 @@ class SessionTables:
     def __init__(self, spark: SparkSession, location: str) -> None:
         """`location` is a path or URI if it has a slash, and else a schema in which the tables are registered."""
         self._spark = spark
-        self._location = location.rstrip("/")
-        self._is_path = "/" in location
+        self._location = schema_of(location) or location.rstrip("/")
+        self._is_path = "/" in location and schema_of(location) is None
 
     def snapshot(self, table: str, version: int | None) -> SessionSnapshot | None:
         reader = self._spark.read.format("delta").option("ignoreMissingFiles", "false")
@@ -53,11 +55,7 @@ class SessionTables:
         return {commit.version: commit.operation for commit in commits}
 
     def _name(self, table: str) -> str:
-        if self._is_path:
-            parts = ["delta", f"{self._location}/{table}"]
-        else:
-            parts = [*(bare or quoted.replace("``", "`") for quoted, bare in _NAME_PART.findall(self._location)), table]
-        return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
+        return quoted(["delta", f"{self._location}/{table}"] if self._is_path else [*name_parts(self._location), table])
 
 
 class SessionSnapshot:
@@ -75,7 +73,7 @@ class SessionSnapshot:
         totals = [getattr(F, function)(name).alias(name) for name, function in (selection.totals or {}).items()]
         rows = rows.groupBy(*selection.columns).agg(*totals) if totals else rows.select(*selection.columns)
         try:
-            return (rows.distinct() if selection.totals == {} else rows).toArrow()
+            return to_arrow(rows.distinct() if selection.totals == {} else rows)
         except PySparkException as error:
             raise _unreadable(self._name, error) from error
 

@@ -11,6 +11,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from lineage_miner.store.arrow import from_arrow
 from lineage_miner.store.audit_rows import AUDIT_TABLES
 from lineage_miner.store.schemas import arrow_schema, spark_schema
 
@@ -21,7 +22,7 @@ def record(
     """Add one night, in place of whatever an earlier run wrote for it."""
     night = f"audit = '{audit['audit']}' AND day = DATE '{audit['day']}'"  # the name is letters, digits, - and _
     for (table, row), rows in zip(AUDIT_TABLES.items(), (findings, [audit]), strict=True):
-        frame = spark.createDataFrame(pa.Table.from_pylist(rows, arrow_schema(row)), spark_schema(row))
+        frame = from_arrow(spark, pa.Table.from_pylist(rows, arrow_schema(row)), spark_schema(row))
         writer = _writer(frame.coalesce(1)).options(**_properties(retention_days), replaceWhere=night)
         writer.save(f"{location.rstrip('/')}/{table}")
 
