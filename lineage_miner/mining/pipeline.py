@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 from lineage_miner.errors import InputError
 from lineage_miner.mining import catalogs, copies
+from lineage_miner.mining.alarms import with_alarms
 from lineage_miner.mining.designs import add_designs
 from lineage_miner.mining.forgetting import without_forgotten
 from lineage_miner.mining.logs import Logs, file_rows, read_with_other_settings, unmined_logs
@@ -65,6 +66,7 @@ def mine(spark: SparkSession, survey: Survey, progress: Progress = lambda stage:
         folders = [os.path.normpath(local_path(source.path)) for source in survey.config.sources if source.path]
         said = add_designs(draft, survey.designs, folders)
         note = f"{summary.note} {said}" if logs or already_mined else said
+        summary = with_alarms(summary, draft, survey)
         return revision.publish(replace(summary, note=note) if survey.designs else summary)
 
 

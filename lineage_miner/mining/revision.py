@@ -19,6 +19,7 @@ from lineage_miner.mining.summary import Summary
 from lineage_miner.mining.tally import Verdict
 from lineage_miner.sql.sandbox import analyser_version
 from lineage_miner.store.draft import NOTHING, Draft
+from lineage_miner.store.metastore import location_of, register
 from lineage_miner.store.publishing import Release, publish
 from lineage_miner.store.state import date_of
 
@@ -76,7 +77,7 @@ def revising(spark: SparkSession, config: Config, command: str, progress: Progre
     """On the caller's session, whose settings stay as they are."""
     stage = Stages(progress)
     with stage("Opening the store"):
-        draft = Draft(spark, config.store or "")
+        draft = Draft(spark, location_of(spark, config.store or ""))
     if not draft.last and command not in ("mine", "infer"):
         raise StoreError(f"No store at {config.store}. Make one with: lineage-miner mine LOGS --store {config.store}")
     draft.state = draft.state.under(config)
@@ -89,5 +90,6 @@ def revising(spark: SparkSession, config: Config, command: str, progress: Progre
         if is_first_mine or draft.needs_rebuild or has_new_rules:
             revision.touch()
         yield revision
+        register(spark, config.store or "", draft.location)
     finally:
         draft.clear_work()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from lineage_miner.config import Config, Input, Source, is_local
+from lineage_miner.config import Config, Input, Source, is_local, schema_of
 from lineage_miner.designs.design import Design
 from lineage_miner.errors import ConfigError, InputError, StoreError
 from lineage_miner.identity import Rule
@@ -73,6 +73,8 @@ def with_store(config: Config, *, on_cluster: bool = False) -> Config:
     """On a cluster, a path with no scheme is left to the cluster's file system."""
     if not config.store:
         raise ConfigError("No store is named. Give --store DIR, or `store` in the configuration.")
+    if schema_of(config.store) is not None and not on_cluster:
+        raise ConfigError(f"{config.store} needs a cluster's catalog. Use the scripts in jobs/, or give a path.")
     return replace(config, store=str(local_path(config.store))) if is_local(config.store) and not on_cluster else config
 
 

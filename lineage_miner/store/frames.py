@@ -10,7 +10,8 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from lineage_miner.model import DAY
-from lineage_miner.store.schemas import arrow_schema, spark_types
+from lineage_miner.store.arrow import from_arrow
+from lineage_miner.store.schemas import arrow_schema, spark_schema, spark_types
 from lineage_miner.store.state import date_of
 
 
@@ -33,7 +34,7 @@ def as_batch(rows: list[tuple[Any, ...]], row: type) -> Any:
 def frame_of(spark: SparkSession, row: type, rows: Iterable[tuple[Any, ...]] = ()) -> DataFrame:
     if not (listed := list(rows)):
         return as_rows_of(row, spark.range(0).drop("id").where("false"))
-    return spark.createDataFrame(pa.Table.from_batches([as_batch(listed, row)])).coalesce(1)
+    return from_arrow(spark, pa.Table.from_batches([as_batch(listed, row)]), spark_schema(row)).coalesce(1)
 
 
 def day_number(time: Column | str) -> Column:
