@@ -1,12 +1,10 @@
 """The HTML report, driven in headless Chromium."""
 
-import json
-import shutil
 from dataclasses import replace
 
 import pytest
 from audits import audit_of, audit_saying
-from selenium import webdriver
+from browsers import HOSTILE, find
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
@@ -14,45 +12,11 @@ from selenium.webdriver.support.wait import WebDriverWait
 from lineage_miner.reports.audit import as_html
 
 MANY = audit_of(400, settled=3)
-HOSTILE = "\"'></noscript></script></pre></select><img src=x.png onerror=document.title=1><script>document.title=1</script>{{7*7}}"  # noqa: E501
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        pytest.skip("Chromium and its driver are not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    # Chromium has no sandbox for root, as whom containers run. It resolves no name, so that it cannot call home.
-    for flag in ("--headless=new", "--no-sandbox", "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND"):
-        options.add_argument(flag)
-    options.add_argument("--window-size=1280,900")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as started:
-        yield started
 
 
 @pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report. Afterwards, it must have asked for nothing else and logged no error."""
-    file = tmp_path / "audit.html"
-
-    def open_(audit, fragment=""):
-        file.write_text(as_html(audit), encoding="utf-8")
-        browser.get_log("performance")
-        browser.get(file.as_uri() + fragment)
-        return browser
-
-    yield open_
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    asked = {event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"}
-    assert asked - {"data:,"} == {file.as_uri()}
-    assert browser.get_log("browser") == []
-
-
-def find(page, selector):
-    return page.find_element(By.CSS_SELECTOR, selector)
+def visit(open_page):
+    return lambda audit, fragment="": open_page(as_html(audit), fragment)
 
 
 def shown(page):

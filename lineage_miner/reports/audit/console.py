@@ -11,7 +11,7 @@ from rich.text import Text
 
 from lineage_miner.audit.findings import Audit, Finding
 from lineage_miner.reports.audit import wording
-from lineage_miner.reports.audit.wording import clean
+from lineage_miner.reports.text import clean, clean_lines
 
 MOST_FINDINGS, MOST_OWNERS, MOST_REMEDIES = 15, 10, 3
 _COLOURS = {"findings": "red", "inconclusive": "yellow", "clean": "green", "high": "red", "medium": "yellow", "low": ""}
@@ -68,7 +68,7 @@ def _lines(finding: Finding, with_remedy: bool) -> Iterator[Text]:
         yield Text(clean(f"Waiver: {finding.waiver}", 600), style="dim")
     if with_remedy and finding.remedy:
         yield Text("To settle it:", style="dim")
-        yield Text(wording.clean_lines(finding.remedy), style="green")
+        yield Text(clean_lines(finding.remedy), style="green")
 
 
 def _owners(owners: list[wording.Owner]) -> Table:

@@ -10,17 +10,13 @@ from itertools import accumulate, takewhile
 
 from lineage_miner.audit.findings import Audit, Finding
 from lineage_miner.reports.audit import wording
-from lineage_miner.reports.audit.wording import clean
+from lineage_miner.reports.markdown import cells, code, longer_backticks, prose, table
+from lineage_miner.reports.text import clean_lines, counted, listed
 
 MAX_BYTES = 60_000
 """GitHub takes comments of up to 65,536 characters."""
 MOST_ROWS, MOST_ROWS_IN_DIGEST, MOST_DETAILS, MOST_OWNERS, MOST_NOTES = 50, 250, 10, 10, 5
 
-# A backslash does not stop a forge from linking an address or calling a @name. Only a code span does.
-_HARMLESS_WORD = re.compile(
-    r"\(?(?:[^\W\d_]+(?:['-][^\W\d_]+)*|\d{1,6}(?:[,.:]\d{1,3})*(?:%|st|nd|rd|th)?|\d{4}-\d\d-\d\d)\)?[.,:;]?"
-)
-_SPAN = re.compile("`[^`]+`")
 _PLAIN_FILE_NAME = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)\b)[a-z0-9][a-z0-9@._-]{0,79}")
 
 
@@ -35,7 +31,7 @@ def digests(audit: Audit) -> dict[str, str]:
     return {
         _file_name(owner): _document(
             replace(audit, findings=tuple(still_open.get(owner, ())), resolved=tuple(resolved.get(owner, ()))),
-            f"Consumer audit for {_code(owner) if owner else 'assets with no owner'}",
+            f"Consumer audit for {code(owner) if owner else 'assets with no owner'}",
             MOST_ROWS_IN_DIGEST,
             whole=False,
         )
@@ -64,7 +60,7 @@ def _document(audit: Audit, title: str, most_rows: int, whole: bool) -> str:
         rows = _fitting((_row(finding, whole) for finding in findings[:most_rows]), room * 3 // 4)
         blocks += [
             "### Findings",
-            _table(["Severity", "Status", "Kind", "Consumer", "Asset"] + ["Owner"] * whole, rows),
+            table(["Severity", "Status", "Kind", "Consumer", "Asset"] + ["Owner"] * whole, rows),
         ]
         room -= _size(blocks[-1])
         if len(rows) < len(findings):
@@ -83,38 +79,38 @@ def _document(audit: Audit, title: str, most_rows: int, whole: bool) -> str:
 def _opening(audit: Audit, whole: bool) -> Iterator[str]:
     yield " ".join(filter(None, (f"**{wording.headline(audit)}.**", wording.changes(audit), wording.standing(audit))))
     for reason in audit.inconclusive[:MOST_NOTES]:
-        yield f"> **Inconclusive:** {_prose(reason)}"
+        yield f"> **Inconclusive:** {prose(reason)}"
     if len(audit.inconclusive) > MOST_NOTES:
-        yield f"> And {wording.counted(len(audit.inconclusive) - MOST_NOTES, 'more reason')}."
+        yield f"> And {counted(len(audit.inconclusive) - MOST_NOTES, 'more reason')}."
     yield wording.coverage(audit) + (f" {wording.scope(audit)}" if whole else "")
 
 
 def _owners(owners: list[wording.Owner]) -> Iterator[str]:
-    rows = [_cells(_owner(o.name), f"{o.failing:,}", f"{len(o.findings):,}") for o in owners[:MOST_OWNERS]]
-    yield _table(["Owner", "Need action", "Findings"], rows)
+    rows = [cells(_owner(o.name), f"{o.failing:,}", f"{len(o.findings):,}") for o in owners[:MOST_OWNERS]]
+    yield table(["Owner", "Need action", "Findings"], rows)
     if len(owners) > MOST_OWNERS:
         yield f"The first {MOST_OWNERS} of {len(owners):,} owners."
 
 
 def _row(finding: Finding, with_owner: bool) -> str:
     severity = f"**{finding.severity}**" if finding.fails else finding.severity
-    cells = [severity, finding.status, wording.kind_title(finding.kind), _code(finding.consumer), _code(finding.asset)]
-    return _cells(*cells, *[_owner(finding.owner)] * with_owner)
+    shown = [severity, finding.status, wording.kind_title(finding.kind), code(finding.consumer), code(finding.asset)]
+    return cells(*shown, *[_owner(finding.owner)] * with_owner)
 
 
 def _details(finding: Finding) -> str:
-    facts = [f"Ranked by: {_prose('; '.join(finding.reasons))}"] if finding.reasons else []
+    facts = [f"Ranked by: {prose('; '.join(finding.reasons))}"] if finding.reasons else []
     if evidence := finding.evidence:
-        facts.append(f"Seen: {_prose(wording.activity(evidence))}")
+        facts.append(f"Seen: {prose(wording.activity(evidence))}")
         named = {"Columns": list(evidence.columns), "Through": evidence.via, "Accounts": evidence.accounts}
-        facts += [f"{what}: {wording.listed([*map(_code, names)], 10)}" for what, names in named.items() if names]
+        facts += [f"{what}: {listed([*map(code, names)], 10)}" for what, names in named.items() if names]
     if finding.declared_at:
-        facts.append(f"Declared at: {_code(finding.declared_at)}")
-    facts.append(f"Id: {_code(finding.id)}")
-    blocks = [f"#### {_pair(finding)}", _prose(finding.summary), _list(facts)]
+        facts.append(f"Declared at: {code(finding.declared_at)}")
+    facts.append(f"Id: {code(finding.id)}")
+    blocks = [f"#### {_pair(finding)}", prose(finding.summary), _list(facts)]
     if finding.remedy:
-        fence = _longer_backticks(finding.remedy, 3)
-        blocks.append(f"{fence}yaml\n{wording.clean_lines(finding.remedy)}\n{fence}")
+        fence = longer_backticks(finding.remedy, 3)
+        blocks.append(f"{fence}yaml\n{clean_lines(finding.remedy)}\n{fence}")
     return "\n\n".join(blocks)
 
 
@@ -127,7 +123,7 @@ def _resolved(audit: Audit) -> Iterator[str]:
 
 def _notes(audit: Audit) -> Iterator[str]:
     notes = [note for note in (wording.set_aside(audit), *audit.notes) if note]
-    lines = [_prose(note) for note in notes[:MOST_NOTES]]
+    lines = [prose(note) for note in notes[:MOST_NOTES]]
     if lines:
         yield from ("### Notes", _list(lines + [f"and {len(notes) - len(lines):,} more"] * (len(notes) > len(lines))))
 
@@ -145,45 +141,9 @@ def _list(lines: list[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _table(headings: list[str], rows: list[str]) -> str:
-    return "\n".join([_cells(*headings), "|" + "---|" * len(headings), *rows])
-
-
-def _cells(*cells: str) -> str:
-    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
-
-
 def _pair(finding: Finding) -> str:
-    return f"{_code(finding.consumer)} {wording.link(finding)} {_code(finding.asset)}"
+    return f"{code(finding.consumer)} {wording.link(finding)} {code(finding.asset)}"
 
 
 def _owner(name: str | None) -> str:
-    return _code(name) if name else wording.NO_OWNER
-
-
-def _longer_backticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    text = clean(text, 200).strip() or " "
-    fence, space = _longer_backticks(text, 1), " " * ("`" in text)
-    return f"{fence}{space}{text}{space}{fence}"
-
-
-def _prose(text: str) -> str:
-    """
-    >>> _prose("Reads prod.raw.orders, says @here. See `lineage-miner gaps`.")
-    'Reads `prod.raw.orders`, says `@here`. See `lineage-miner gaps`.'
-    """
-
-    def safe(word: str) -> str:
-        name = word.rstrip(".,:;") or word
-        return (
-            word
-            if _HARMLESS_WORD.fullmatch(word)
-            else _code(name.strip("`") if _SPAN.fullmatch(name) else name) + word[len(name) :]
-        )
-
-    words = re.findall(rf"{_SPAN.pattern}\S*|\S+", clean(text, 500))
-    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", " ".join(map(safe, words)))  # or it would start a list
+    return code(name) if name else wording.NO_OWNER

@@ -6,7 +6,7 @@ from typing import Any
 
 from lineage_miner.audit.findings import Audit, Finding
 from lineage_miner.reports import rows
-from lineage_miner.reports.audit.wording import clean, clean_lines
+from lineage_miner.reports.text import clean, clean_lines
 
 _OF_FINDING = "id kind consumer asset owner severity status fails rank summary reasons first_found".split()
 _OF_EVIDENCE = (

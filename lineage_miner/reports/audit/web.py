@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import math
-import re
 from collections.abc import Sequence
-from importlib.resources import files
-from typing import Any
 
 from lineage_miner.audit.findings import KINDS, SEVERITIES, STATUSES, Audit, Finding
 from lineage_miner.reports.audit import wording
+from lineage_miner.reports.pages import Page
 
 MOST_BARS, BAR_HEIGHT = 100, 20
-_NAME_PART = re.compile(r"[^./:]*[./:]+|.+")
 _RUNGS = {
     "rule": "one of your rules",
     "engine": "what the engine logged",
@@ -25,29 +20,17 @@ _RUNGS = {
 
 
 def as_html(audit: Audit) -> str:
-    import jinja2
-    from markupsafe import Markup
-
-    def finalize(value: Any) -> Any:
-        return wording.clean_lines(value) if type(value) is str and not value.isprintable() else value
-
-    pages = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: "".join(map(str.lstrip, _part(name).splitlines(keepends=True)))),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=finalize,
-        trim_blocks=True,
-    )
-    pages.filters |= {
-        name: getattr(wording, name) for name in "accounts clean counted day kind_title link listed percent".split()
-    }
-    pages.filters |= {"number": "{:,}".format, "bars": bars, "search_terms": _search_terms, "parts": _NAME_PART.findall}
     missing = set(wording.days_without_logs(audit))
-    gaps = [int(day in missing) for day in audit.days]
-    pages.globals |= {"KINDS": KINDS, "RUNGS": _RUNGS, "gaps": gaps, "gap_bars": bars(gaps)}
-    pages.globals["bar_count"] = len(_buckets(gaps))
-    style, script = _part("style.css"), _part("script.js")
-    return pages.get_template("report.html").render(
+    gaps = [int(each in missing) for each in audit.days]
+    page = Page(__package__)
+    page.filters |= {name: getattr(wording, name) for name in ("accounts", "kind_title", "link")}
+    page.filters |= {"bars": bars, "search_terms": _search_terms}
+    page.globals |= {"KINDS": KINDS, "RUNGS": _RUNGS, "gaps": gaps, "gap_bars": bars(gaps)}
+    page.globals["bar_count"] = len(_buckets(gaps))
+    return page.render(
+        "report.html",
+        style=page.part("style.css"),
+        scripts=[page.part("script.js")],
         audit=audit,
         counts=audit.counts,
         wording=wording,
@@ -56,10 +39,6 @@ def as_html(audit: Audit) -> str:
         kinds=_by_kind(audit.findings),
         SEVERITIES=SEVERITIES,
         STATUSES=STATUSES,
-        style=Markup(style),
-        script=Markup(script),
-        policy=f"default-src 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}; img-src data:; "
-        "base-uri 'none'; form-action 'none'",
     )
 
 
@@ -68,14 +47,6 @@ def _by_kind(findings: Sequence[Finding]) -> list[tuple[str, list[Finding]]]:
     kinds = dict.fromkeys(finding.kind for finding in findings)
     failing = {str(kind): [f for f in findings if f.fails and f.kind == kind] for kind in kinds}
     return sorted(failing.items(), key=lambda pair: -len(pair[1]))
-
-
-def _part(name: str) -> str:
-    return (files(__package__) / "page" / name).read_text(encoding="utf-8")
-
-
-def _allowed(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
 def _buckets(by_day: Sequence[int]) -> list[int]:

@@ -10,6 +10,7 @@ from lineage_miner.audit.findings import Audit, Finding
 from lineage_miner.errors import ConfigError, LineageError
 from lineage_miner.reports.audit import wording
 from lineage_miner.reports.posting import post
+from lineage_miner.reports.text import clean, counted, day
 
 # With the lengths below, these keep a message far inside Slack's 50 blocks of 3,000 characters each.
 MOST_FINDINGS, MOST_REASONS = 10, 3
@@ -27,7 +28,7 @@ def post_to_webhook(audit: Audit, url: str, *, timeout: float = TIMEOUT_SECONDS)
 
 
 def slack_message(audit: Audit) -> dict[str, Any]:
-    title = f"Consumer audit, {wording.day(audit.date)}: {wording.headline(audit)}"
+    title = f"Consumer audit, {day(audit.date)}: {wording.headline(audit)}"
     # What is new comes first: the rest was posted before.
     failing = sorted((f for f in audit.findings if f.fails), key=lambda f: (f.status != "new", f.rank))
     blocks: list[Block] = [
@@ -39,7 +40,7 @@ def slack_message(audit: Audit) -> dict[str, Any]:
         *map(_finding, failing[:MOST_FINDINGS]),
     ]
     left_out = {"finding": len(failing) - MOST_FINDINGS, "reason": len(audit.inconclusive) - MOST_REASONS}
-    footer = [f"And {wording.counted(n, f'more {noun}')} in the full report." for noun, n in left_out.items() if n > 0]
+    footer = [f"And {counted(n, f'more {noun}')} in the full report." for noun, n in left_out.items() if n > 0]
     blocks.append({"type": "context", "elements": [_plain(" ".join([*footer, wording.coverage(audit)]))]})
     return {"text": title, "blocks": blocks, "unfurl_links": False, "unfurl_media": False}
 
@@ -67,5 +68,5 @@ def _code(text: str) -> str:
 
 
 def _escaped(text: str, most: int) -> str:
-    text = wording.clean(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = clean(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return text if len(text) <= most else re.sub(r"&\w*$", "", text[: most - 1]) + "…"

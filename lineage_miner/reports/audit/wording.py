@@ -3,54 +3,14 @@
 from __future__ import annotations
 
 import datetime as dt
-import math
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from lineage_miner.audit.findings import Audit, Evidence, Finding
-from lineage_miner.reports.rows import printable
+from lineage_miner.reports.text import counted, day, listed, percent
 
 NO_OWNER = "No owner"
-
-_NOT_TEXT = re.compile("[\ud800-\udfff\u2028\u2029]")
-
-
-def clean(text: str, most: int | None = None) -> str:
-    """One line that can be encoded, and that cannot steer a terminal or turn the writing around."""
-    if not text.isprintable():
-        text = _NOT_TEXT.sub("\ufffd", printable(text))
-    return text[: most - 1] + "…" if most and len(text) > most else text
-
-
-def clean_lines(text: str) -> str:
-    return "\n".join(map(clean, text.strip("\n").split("\n")))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(items: Sequence[str], most: int) -> str:
-    """
-    >>> listed(["a", "b", "c"], 2)
-    'a, b and 1 more'
-    """
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-def percent(share: float) -> str:
-    """Rounded down, so that only all of it reads as 100%.
-
-    >>> percent(0.99999), percent(0.57)
-    ('99.9%', '57%')
-    """
-    return f"{math.floor(share * 1000 + 1e-9) / 10:g}%"
-
-
-def day(when: dt.date) -> str:
-    return f"{when.day} {when:%b %Y}"
 
 
 def kind_title(kind: str) -> str:
