@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -21,11 +21,20 @@ _TOTALS: dict[str, Function] = {"statements": "sum", "first_seen": "min", "last_
 
 
 def consumers(store: StoreReader, node: Node | None, moment: datetime | None) -> list[Row]:
-    counted = _counted(node)
+    return _consumers(store, _of_asset(node), _counted(node), moment)
+
+
+def consumers_of(store: StoreReader, assets: Collection[str], moment: datetime | None) -> list[Row]:
+    return _consumers(store, [Among("asset", assets)], [None], moment)
+
+
+def _consumers(
+    store: StoreReader, of_assets: list[Condition], counted: list[str | None], moment: datetime | None
+) -> list[Row]:
     groups: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
-    for row in _totals(store, [*_KEY, *_DETAILS], _of_asset(node), moment):
+    for row in _totals(store, [*_KEY, *_DETAILS], of_assets, moment):
         groups[_key(row)].append(row)
-    cadences = _cadences(store, node, moment)
+    cadences = _cadences(store, [*of_assets, Among("column", counted)], moment)
     return [
         _consumer(groups[key], [row for row in groups[key] if row["column"] in counted], cadences[key])
         for key in sorted(cadences, key=lambda key: [part or "" for part in key])
@@ -83,8 +92,8 @@ def _unfinished(store: StoreReader, by: list[str], where: list[Condition], momen
     ]
 
 
-def _cadences(store: StoreReader, node: Node | None, moment: datetime | None) -> dict[tuple[Any, ...], Cadence]:
-    by, where = [*_KEY, "day"], [*_of_asset(node), Among("column", _counted(node))]
+def _cadences(store: StoreReader, where: list[Condition], moment: datetime | None) -> dict[tuple[Any, ...], Cadence]:
+    by = [*_KEY, "day"]
     daily = store.totals("reads", by, {"hours": "bit_or"}, [*where, *_finished(moment)])
     last_day = {_key(row): (row["day"], row["hours"]) for row in _unfinished(store, by, where, moment)}
     judge = Cadences(days_without_logs(store))

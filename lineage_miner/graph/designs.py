@@ -94,6 +94,10 @@ class Designs:
         extra = [("owner", pa.string()), ("review_by", pa.date32()), ("overdue", pa.bool_())]
         return pa.Table.from_pylist(list(map(self._as_edge, rows)), pa.schema([*arrow_schema(TABLES[table]), *extra]))
 
+    def intervals(self) -> list[Row]:
+        """Every row of `designed_edges`, whenever it held and whatever the logs show."""
+        return [row for each in self._store.table("designed_edges").to_pylist() if (row := self._named(each, *_ENDS))]
+
     def _as_edge(self, row: Row) -> Row:
         never_run: Row = {"runs": 0, "dormant": False, "silences": [], "last_seen": row["valid_from"]}
         return row | never_run | {"methods": [row["method"]], "confidence": 1.0, "overdue": self._is_overdue(row)}

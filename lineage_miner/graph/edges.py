@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -20,6 +20,13 @@ _OF_THE_LAST_RUN = ("last_seen", "runs", "statement_id", "shape_id")
 
 def among(table: Any, column: str, values: Collection[Any]) -> Any:
     return table.filter(pc.is_in(table[column], value_set=pa.array(values, table[column].type)))
+
+
+def grouped(rows: Iterable[Row], key: str) -> defaultdict[Any, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[key]].append(row)
+    return groups
 
 
 def holding(table: Any, moment: datetime | None) -> Any:

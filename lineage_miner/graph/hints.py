@@ -35,18 +35,19 @@ def hints(store: StoreReader, moment: datetime | None, node: Node | None = None)
     ]
     logged = holding(store.table("edges"), moment).select(["source", "target"]).to_pylist() if held else []
     explained = {edge["target"] for edge in logged if edge["source"] != edge["target"]}
-    explained |= _short_names(explained, store.table("assets")["asset"].to_pylist() if explained else [])
+    tails = short_names(store.table("assets")["asset"].to_pylist() if explained else [])
+    explained |= {tail for tail, asset in tails.items() if asset in explained}
     return sorted((hint for hint in held if hint["target"] not in explained), key=lambda h: (h["target"], h["source"]))
 
 
-def _short_names(wanted: set[str], assets: list[str]) -> set[str]:
-    """The tails that can only mean one of the wanted. A table keeps its folder's name until `infer` sees the logs."""
+def short_names(assets: list[str]) -> dict[str, str]:
+    """The tails that can only mean one asset. A table keeps its folder's name until `infer` sees the logs."""
     meanings = defaultdict(list)
     for asset in assets:
         parts = asset.split(".")
         for start in range(len(parts)):
             meanings[".".join(parts[start:])].append(asset)
-    return {tail for tail, meant in meanings.items() if len(meant) == 1 and meant[0] in wanted}
+    return {tail: meant[0] for tail, meant in meanings.items() if len(meant) == 1}
 
 
 def _touches(hint: Row, node: Node) -> bool:

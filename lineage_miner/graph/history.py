@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
 
 from lineage_miner.graph.changes import Change, State, compare, with_alterations
-from lineage_miner.graph.coverage import statement_texts
+from lineage_miner.graph.coverage import days_without_logs, statement_texts
+from lineage_miner.graph.edges import among, grouped
 from lineage_miner.graph.lapses import lapses
 from lineage_miner.graph.names import Node
-from lineage_miner.graph.schemas import intervals
 from lineage_miner.graph.statements import differ_only_in_digits, only_adds
 from lineage_miner.graph.times import holds
 from lineage_miner.graph.walk import HINT, Row
@@ -39,25 +39,43 @@ class _Entry(NamedTuple):
 
 
 def history(store: StoreReader, node: Node, moment: datetime | None) -> list[Row]:
-    schemas = with_alterations(intervals(store, node.asset))
-    entries = list(_of_intervals(store, node.asset, schemas, moment))
-    entries += _of_jobs(store, node.asset, entries, moment)
-    entries += (_Entry(at, change) for at, change in lapses(store, node.asset) if moment is None or at <= moment)
-    entries.sort(key=lambda entry: entry.at)
-    if node.column:
-        entries = _of_column(entries, node.column, schemas)
-    jobs = _jobs_at(store, node.asset, {entry.at for entry in entries} - {_ALWAYS})
-    return [
-        {"at": None if at == _ALWAYS else at, "asset": node.asset, **change._asdict(), "job": jobs.get(at, change.job)}
-        for at, change in entries
-    ]
+    return histories(store, [node], moment)[node]
 
 
-def _of_intervals(store: StoreReader, asset: str, schemas: list[Row], moment: datetime | None) -> Iterator[_Entry]:
-    tables = [schemas]
-    for name in ("edges", "column_edges"):
-        edges = store.select(name, where=[Among("target", [asset])]).to_pylist()
-        tables.append([edge for edge in edges if edge["method"] != HINT])
+def histories(store: StoreReader, nodes: Collection[Node], moment: datetime | None) -> dict[Node, list[Row]]:
+    """Of many at once, reading each table once."""
+    assets = {node.asset for node in nodes}
+    into: list[Condition] = [Among("target", assets)]
+    schemas = grouped(with_alterations(among(store.table("schemas"), "asset", assets).to_pylist()), "asset")
+    edges, column_edges = (
+        grouped((edge for edge in store.select(name, where=into).to_pylist() if edge["method"] != HINT), "target")
+        for name in ("edges", "column_edges")
+    )
+    changed = store.select("job_changes", where=[*into, Between("noticed_at", None, moment)]).to_pylist()
+    shapes = {int(row[side]) for row in changed if row["kind"] == "statement" for side in ("before", "after")}
+    job_changes, texts, no_logs = grouped(changed, "target"), statement_texts(store, shapes), days_without_logs(store)
+
+    def entries_of(asset: str, column: str | None) -> list[_Entry]:
+        entries = list(_of_intervals([schemas[asset], edges[asset], column_edges[asset]], moment))
+        entries += _of_jobs(job_changes[asset], texts, entries)
+        lapsed = lapses(edges[asset], no_logs, store.published["logs_until"])
+        entries += (_Entry(at, change) for at, change in lapsed if moment is None or at <= moment)
+        entries.sort(key=lambda entry: entry.at)
+        return _of_column(entries, column, schemas[asset]) if column else entries
+
+    logs = {node: entries_of(*node) for node in nodes}
+    jobs = _jobs_at(store, assets, {entry.at for entries in logs.values() for entry in entries} - {_ALWAYS})
+    return {
+        node: [
+            {"at": None if at == _ALWAYS else at, "asset": node.asset, **change._asdict()}
+            | {"job": jobs.get((node.asset, at), change.job)}
+            for at, change in entries
+        ]
+        for node, entries in logs.items()
+    }
+
+
+def _of_intervals(tables: list[list[Row]], moment: datetime | None) -> Iterator[_Entry]:
     before = filled = _NOTHING
     for at, after in _without_reloads([step for step in _states(tables) if moment is None or step[0] <= moment]):
         if filled.edges and after.edges and not before.edges:  # what matters is how it differs from its last filling
@@ -133,12 +151,9 @@ def _in_one_line(changes: list[Change]) -> list[Change]:
     return [Change(None, "source", first.action, words, first.breaking, *ends, job=job)]
 
 
-def _of_jobs(store: StoreReader, asset: str, others: list[_Entry], moment: datetime | None) -> list[_Entry]:
-    where: list[Condition] = [Among("target", [asset]), Between("noticed_at", None, moment)]
-    rows = sorted(store.select("job_changes", where=where).to_pylist(), key=lambda row: (row["job"], row["kind"]))
-    shapes = {int(row[side]) for row in rows if row["kind"] == "statement" for side in ("before", "after")}
-    texts, entries = statement_texts(store, shapes), []
-    for row in rows:
+def _of_jobs(job_changes: list[Row], texts: dict[int | None, str], others: list[_Entry]) -> list[_Entry]:
+    entries = []
+    for row in sorted(job_changes, key=lambda row: (row["job"], row["kind"])):
         if row["kind"] == "schedule":
             change = Change(None, "schedule", "changed", "schedule changed", True, row["before"], row["after"])
         else:
@@ -174,7 +189,7 @@ def _of_column(entries: list[_Entry], column: str, schemas: list[Row]) -> list[_
     return [e for e in entries if e.change.column in names or (e.change.column in (None, STAR) and is_there(e.at))]
 
 
-def _jobs_at(store: StoreReader, asset: str, times: set[datetime]) -> dict[datetime, str]:
-    where = [Among("target", [asset]), Among("day", {at.date() for at in times}), Among("at", times)]
-    runs = store.totals("runs", ["at"], {"job": "min"}, where).to_pylist() if times else []
-    return {run["at"]: run["job"] for run in runs}
+def _jobs_at(store: StoreReader, assets: set[str], times: set[datetime]) -> dict[tuple[str, datetime], str]:
+    where = [Among("target", assets), Among("day", {at.date() for at in times})]
+    runs = among(store.totals("runs", ["target", "at"], {"job": "min"}, where), "at", times)
+    return {(run["target"], run["at"]): run["job"] for run in runs.to_pylist()}

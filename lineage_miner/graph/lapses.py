@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from lineage_miner.graph.changes import Change
-from lineage_miner.graph.coverage import days_without_logs
-from lineage_miner.graph.walk import HINT, Row
-from lineage_miner.store.reader import StoreReader
-from lineage_miner.store.selections import Among
+from lineage_miner.graph.walk import Row
 
 _LEAST_RUNS = 3
 """What ran once or twice had no schedule to miss."""
 
 
-def lapses(store: StoreReader, asset: str) -> Iterator[tuple[datetime, Change]]:
-    no_logs = days_without_logs(store)
+def lapses(edges: list[Row], no_logs: set[date], logs_until: datetime) -> Iterator[tuple[datetime, Change]]:
+    """`edges` are all the intervals into one asset."""
     sources: dict[tuple[datetime, str, bool], set[str]] = defaultdict(set)
-    for edge in store.select("edges", where=[Among("target", [asset])]).to_pylist():
-        for start, end in _silences(edge, store.published["logs_until"]):
+    for edge in edges:
+        for start, end in _silences(edge, logs_until):
             is_logged = all(start.date() - timedelta(days) not in no_logs for days in (0, 1))
-            if is_logged and edge["runs"] >= _LEAST_RUNS and edge["method"] != HINT:
+            if is_logged and edge["runs"] >= _LEAST_RUNS:
                 sources[start, edge["job"], True].add(edge["source"])
                 if end:
                     sources[end, edge["job"], False].add(edge["source"])

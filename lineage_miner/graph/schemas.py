@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Collection
 from datetime import datetime
 
-from lineage_miner.graph.edges import among, holding
+from lineage_miner.graph.edges import among, grouped, holding
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.times import holds
 from lineage_miner.graph.walk import Row
@@ -22,8 +24,7 @@ def own_columns(store: StoreReader, asset: str, moment: datetime | None) -> list
     """Its columns in order, as far as a definition or a catalog export gave them."""
     if known := intervals(store, asset):
         return next((row["columns"] for row in known if holds(row, moment)), [])
-    listed = among(store.table("columns"), "asset", [asset]).sort_by("position").to_pylist()  # all that format 1 has
-    return [row["column"] for row in listed if row["position"]]
+    return _listed(store, [asset])[asset]
 
 
 def ever_known(store: StoreReader, assets: list[str] | None) -> list[Node]:
@@ -39,41 +40,69 @@ def ever_known(store: StoreReader, assets: list[str] | None) -> list[Node]:
 
 
 def schema(store: StoreReader, node: Node, moment: datetime | None) -> list[Row]:
-    """Where not all columns are known, a row `*` says so, after those that were seen in use."""
-    known = intervals(store, node.asset)
-    interval = next((row for row in known if holds(row, moment)), None) or _undefined(store, node.asset, known, moment)
-    if interval is None:
-        return []
+    """Of an asset, or the one row that stands for a column."""
+    rows = schemas(store, [node.asset], moment)[node.asset]
+    wanted = node.column if node.column in (None, *(row["column"] for row in rows)) else STAR
+    return [row for row in rows if wanted in (None, row["column"])]
+
+
+def schemas(store: StoreReader, assets: Collection[str], moment: datetime | None) -> dict[str, list[Row]]:
+    """The columns of each asset. Where not all are known, a row `*` says so, after those that were seen in use."""
+    known = grouped(among(store.table("schemas"), "asset", assets).to_pylist(), "asset")
+    seen = {row["asset"]: row for row in among(store.table("assets"), "asset", assets).to_pylist()}
+    listed = _listed(store, [asset for asset in assets if not known[asset]])
+    held = {
+        asset: interval
+        for asset in assets
+        if (
+            interval := next((row for row in known[asset] if holds(row, moment)), None)
+            or _undefined(seen.get(asset), known[asset], listed[asset], moment)
+        )
+    }
+    used = _seen_in_use(store, {a: row["valid_from"] for a, row in held.items() if STAR in row["columns"]}, moment)
+    return {asset: _columns(asset, held[asset], used[asset]) if asset in held else [] for asset in assets}
+
+
+def _columns(asset: str, interval: Row, used: set[str]) -> list[Row]:
     names = interval["columns"]
     exact = names[: names.index(STAR)] if STAR in names else names  # nobody knows how many places a `*` takes
     positions = {name: exact.index(name) + 1 if name in exact else None for name in names if name != STAR}
     if STAR in names:
-        used = _seen_in_use(store, node.asset, interval["valid_from"], moment) - positions.keys()
-        positions |= dict.fromkeys([*sorted(used), STAR])
+        positions |= dict.fromkeys([*sorted(used - {STAR, *positions}), STAR])
     facts = {key: interval[key] for key in ("type", "began_by", "valid_from", "valid_to")}
-    wanted = node.column if node.column is None or node.column in positions else STAR
-    return [
-        {"asset": node.asset, "column": name, "position": position, **facts}
-        for name, position in positions.items()
-        if wanted in (None, name)
-    ]
+    return [{"asset": asset, "column": name, "position": position, **facts} for name, position in positions.items()]
 
 
-def _undefined(store: StoreReader, asset: str, known: list[Row], moment: datetime | None) -> Row | None:
+def _undefined(seen: Row | None, known: list[Row], listed: list[str], moment: datetime | None) -> Row | None:
     """What stands in for the definition of an asset that was in use without one."""
-    seen = next(iter(among(store.table("assets"), "asset", [asset]).to_pylist()), None)
     if seen is None:  # no log shows it
         return {"type": None, "columns": [STAR], "began_by": None, "valid_from": None, "valid_to": None}
     is_defined_later = all(moment and row["valid_from"] and moment < row["valid_from"] for row in known)
     life = {"valid_from": seen["first_seen"], "valid_to": seen["dropped_at"]}
     if not is_defined_later or not holds(life, moment) or (known and seen["first_seen"] is None):
         return None
-    columns = own_columns(store, asset, moment) or [STAR]
-    return {"type": seen["type"], "columns": columns, "began_by": None, "valid_from": None, "valid_to": None}
+    return {"type": seen["type"], "columns": listed or [STAR], "began_by": None, "valid_from": None, "valid_to": None}
 
 
-def _seen_in_use(store: StoreReader, asset: str, since: datetime | None, moment: datetime | None) -> set[str]:
-    where: list[Condition] = [Among("asset", [asset]), Between("last_seen", since), Between("first_seen", None, moment)]
-    names = set(store.totals("reads", ["column"], {}, where)["column"].to_pylist())
-    written = holding(store.select("column_edges", where=[Among("target", [asset])]), moment)
-    return {*names, *written["target_column"].to_pylist()} - {None, STAR}
+def _listed(store: StoreReader, assets: list[str]) -> dict[str, list[str]]:
+    """By their places in `columns`, which is all that format 1 has."""
+    names = defaultdict(list)
+    for row in among(store.table("columns"), "asset", assets).sort_by("position").to_pylist():
+        if row["position"]:
+            names[row["asset"]].append(row["column"])
+    return names
+
+
+def _seen_in_use(store: StoreReader, since: dict[str, datetime | None], moment: datetime | None) -> dict[str, set[str]]:
+    """The columns of each asset that are written, or were read after its time in `since`."""
+    used: dict[str, set[str]] = defaultdict(set)
+    if not since:
+        return used
+    where: list[Condition] = [Among("asset", since), Between("first_seen", None, moment)]
+    for read in store.totals("reads", ["asset", "column"], {"last_seen": "max"}, where).to_pylist():
+        if read["column"] and read["last_seen"] >= (since[read["asset"]] or read["last_seen"]):
+            used[read["asset"]].add(read["column"])
+    written = holding(store.select("column_edges", where=[Among("target", since)]), moment)
+    for edge in written.select(["target", "target_column"]).drop_null().to_pylist():
+        used[edge["target"]].add(edge["target_column"])
+    return used
