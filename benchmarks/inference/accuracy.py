@@ -17,7 +17,7 @@ from lineage_miner.inference.judging.choosing import Circumstances
 from lineage_miner.inference.judging.hints import hints_from
 from lineage_miner.model import DAY
 
-SEEDS = range(101, 106)
+SEEDS = range(701, 706)
 
 
 def ages_of(lake, seed):
