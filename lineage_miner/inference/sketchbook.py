@@ -20,6 +20,7 @@ from lineage_miner.inference.sketch import SKETCH_FORMAT, Sketch
 from lineage_miner.inference.sketching.cells import Hasher
 from lineage_miner.inference.sketching.probes import Probes
 from lineage_miner.model import HOUR, Time
+from lineage_miner.store.arrow import to_arrow
 from lineage_miner.store.draft import Draft
 from lineage_miner.store.frames import frame_of
 from lineage_miner.store.hint_rows import SketchRow
@@ -30,7 +31,7 @@ _UNVERSIONED = "none"
 def plain_rows(frame: DataFrame) -> list[dict[str, Any]]:
     """With times in microseconds, which no time zone can shift."""
     times = {name: F.unix_micros(name) for name, kind in frame.dtypes if kind == "timestamp"}
-    rows: list[dict[str, Any]] = frame.withColumns(times).toArrow().to_pylist()
+    rows: list[dict[str, Any]] = to_arrow(frame.withColumns(times)).to_pylist()
     return rows
 
 
