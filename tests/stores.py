@@ -3,7 +3,8 @@
     publish(folder, edges=[{"source": "a", "target": "b", "valid_from": "2026-03-02T02:00"}], reads=[...])
 
 Each call publishes one more version. It overwrites the tables that it is given and keeps the others. Times and days may
-be ISO text, in UTC. Omitted fields get defaults. `assets` and `columns` are derived from the other rows unless given.
+be ISO text, in UTC. Omitted fields get defaults. `assets` and `columns` are derived from the other rows unless given,
+or `names` is false.
 `version={...}` sets fields of the `versions` row.
 """
 
@@ -15,7 +16,7 @@ from typing import get_args, get_type_hints
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
-from lineage_miner.store.rows import PARTITIONS, STORE_FORMAT, TABLES
+from lineage_miner.store.rows import ALL_TABLES, PARTITIONS, STORE_FORMAT
 from lineage_miner.store.schemas import arrow_schema
 
 START = datetime(2026, 3, 2, 2, tzinfo=timezone.utc)
@@ -53,7 +54,7 @@ def _blank(hint, kind, at):
 
 def full_row(table, **given):
     """A row with every field."""
-    schema, hints = arrow_schema(TABLES[table]), get_type_hints(TABLES[table])
+    schema, hints = arrow_schema(ALL_TABLES[table]), get_type_hints(ALL_TABLES[table])
     assert set(given) <= set(schema.names), f"{table} has no {set(given) - set(schema.names)}"
     row = {name: _typed(value, schema.field(name).type) for name, value in given.items()}
     at = next((row[name] for name in _TIMES if row.get(name)), moment(row.get("day") or START))
@@ -84,7 +85,7 @@ def full_row(table, **given):
 def write(store, table, rows, mode="overwrite"):
     """One commit to one table, which no version pins yet. `rows` may also be an Arrow table."""
     if isinstance(rows, list):
-        rows = pa.Table.from_pylist([full_row(table, **row) for row in rows], arrow_schema(TABLES[table]))
+        rows = pa.Table.from_pylist([full_row(table, **row) for row in rows], arrow_schema(ALL_TABLES[table]))
     partitions = [name for name in PARTITIONS.get(table, ()) if name in rows.column_names] or None
     write_deltalake(Path(store, table), rows, mode=mode, partition_by=partitions)
 
@@ -125,15 +126,15 @@ def _log_span(store):
     return {"logs_from": min(times, default=None), "logs_until": max(times, default=None)}
 
 
-def publish(store, version=None, **tables):
+def publish(store, version=None, names=True, **tables):
     """Write some tables, publish a version, and return the store's path as text."""
     for table, rows in tables.items():
         write(store, table, rows)
-    if not {"assets", "columns"} <= set(tables):
+    if names and not {"assets", "columns"} <= set(tables):
         for table, rows in _names(store).items():
             if table not in tables:
                 write(store, table, rows)
-    written = [table for table in TABLES if table != "versions" and Path(store, table).exists()]
+    written = [table for table in ALL_TABLES if table != "versions" and Path(store, table).exists()]
     row = {
         "version": len(_read(store, "versions", "version")) + 1,
         "published_at": datetime.now(timezone.utc),

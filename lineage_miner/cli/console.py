@@ -7,16 +7,17 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console, RenderableType
+from rich.style import Style
 
 from lineage_miner.errors import LineageError
-from lineage_miner.reports.rows import as_csv, as_json, as_table, printable
+from lineage_miner.reports.rows import Line, as_csv, as_json, as_table, printable
 
 EXIT_USAGE, EXIT_CRASH, EXIT_INTERRUPTED = 2, 4, 130
 DEBUG_VARIABLE = "LINEAGE_MINER_DEBUG"
@@ -37,6 +38,15 @@ def show(renderable: RenderableType) -> None:
     with console.capture() as captured:
         console.print(renderable)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def show_lines(lines: Iterable[Line]) -> None:
+    console = Console()
+    if console.color_system and not console.no_color:
+        texts = ("".join(Style.parse(style).render(printable(text)) for text, style in line) for line in lines)
+    else:
+        texts = (printable("".join([text for text, _ in line])) for line in lines)
+    sys.stdout.writelines(f"{text}\n" for text in texts)
 
 
 def show_rows(rows: list[dict[str, Any]], format_: Format, columns: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from lineage_miner.cli.console import Format, progress, show, show_rows
+from lineage_miner.cli.console import Format, progress, show_lines, show_rows
 from lineage_miner.reports.rows import as_tree
 
 _NEXT = (
@@ -45,11 +45,11 @@ def demo(
     lineage = Graph.open(store)
 
     print("\nWhere does the revenue figure come from?\n")
-    show(as_tree(lineage.find("top_markets.revenue"), lineage.upstream("top_markets.revenue")))
+    show_lines(as_tree(lineage.find("top_markets.revenue"), lineage.upstream("top_markets.revenue")))
     print("\nWhere do customers' e-mail addresses end up?\n")
-    show(as_tree(lineage.find("raw.customers.email"), lineage.downstream("raw.customers.email")))
+    show_lines(as_tree(lineage.find("raw.customers.email"), lineage.downstream("raw.customers.email")))
     print("\nWhere does a review's star rating go, from PostgreSQL through a file, Spark and dbt?\n")
-    show(as_tree(lineage.find("reviews.stars"), lineage.downstream("reviews.stars")))
+    show_lines(as_tree(lineage.find("reviews.stars"), lineage.downstream("reviews.stars")))
     print("\nWho reads raw.orders, and which columns?\n")
     show_rows(lineage.consumers("raw.orders"), Format.TABLE, ("consumer", "account", "statements", "columns"))
     print("\nWho reads what without having declared it?\n")

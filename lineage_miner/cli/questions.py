@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lineage_miner.cli.console import Format, FormatOption, note, show, show_rows
+from lineage_miner.cli.console import Format, FormatOption, note, show_lines, show_rows
 from lineage_miner.graph import answers
 from lineage_miner.graph.times import Moment
 from lineage_miner.reports.rows import Row, as_tree, dotted
@@ -80,7 +80,7 @@ def with_dotted_ends(edge: Row) -> Row:
 
 def _show_walk(graph: Graph, name: str, rows: list[Row], format_: Format, hints: bool) -> None:
     if format_ is Format.TABLE:
-        show(as_tree(graph.find(name), rows))
+        show_lines(as_tree(graph.find(name), rows))
     elif hints:
         show_rows([{"method": None, "confidence": None} | row for row in rows], format_, list(answers.WALK_WITH_HINTS))
     else:

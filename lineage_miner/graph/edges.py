@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lineage_miner.graph.walk import HINT, Row
+from lineage_miner.graph.walk import Row
 from lineage_miner.store.reader import StoreReader
-from lineage_miner.store.selections import Among, Between, Condition
+from lineage_miner.store.selections import Among, during
 
 _ASSET_EDGE: Row = {"source": None, "source_column": None, "target": None, "target_column": None, "kind": "direct"}
 _OF_THE_LAST_RUN = ("last_seen", "runs", "statement_id", "shape_id")
@@ -29,14 +29,18 @@ def grouped(rows: Iterable[Row], key: str) -> defaultdict[Any, list[Row]]:
     return groups
 
 
-def holding(table: Any, moment: datetime | None) -> Any:
+def is_holding(table: Any, moment: datetime | None) -> Any:
     holds = pc.is_null(table["valid_to"])
     if moment:
         then = pa.scalar(moment, table["valid_to"].type)
         holds = pc.and_(
             pc.less_equal(table["valid_from"], then), pc.or_kleene(holds, pc.greater(table["valid_to"], then))
         )
-    return table.filter(pc.and_(holds, pc.not_equal(table["method"], HINT)))
+    return holds
+
+
+def holding(table: Any, moment: datetime | None) -> Any:
+    return table.filter(is_holding(table, moment))
 
 
 def in_order(edges: list[Row]) -> list[Row]:
@@ -48,9 +52,8 @@ def as_they_stood(store: StoreReader, stored: list[Row], moment: datetime | None
     """Stored intervals as answers. Of what came after the moment, only how an interval ended is kept."""
     edges: list[Row] = [_ASSET_EDGE | edge for edge in stored]
     if moment:
-        judged_at = min(moment, store.published["logs_until"] or moment)
         for edge in edges:
-            edge |= _dormancy(edge, moment, judged_at)
+            edge |= _dormancy(edge, moment, _judged_at(store, moment))
         _rewind(store, [edge for edge in edges if edge["last_seen"] > moment], moment)
     return [{key: value for key, value in edge.items() if key != "silences"} | _review(edge) for edge in edges]
 
@@ -58,6 +61,22 @@ def as_they_stood(store: StoreReader, stored: list[Row], moment: datetime | None
 def _review(edge: Row) -> Row:
     """Only a designed or declared edge has an owner."""
     return {"owner": edge.get("owner"), "review_by": edge.get("review_by"), "overdue": bool(edge.get("overdue"))}
+
+
+def dormant_then(store: StoreReader, edges: Any, moment: datetime) -> Any:
+    """For each edge, whether it was dormant. Only the few that have ever been are looked at."""
+    judged_at = _judged_at(store, moment)
+    was_ever = pc.or_kleene(
+        pc.greater(pc.list_value_length(edges["silences"]), 0), pc.less(edges["dormant_from"], judged_at)
+    )
+    was_ever = pc.fill_null(was_ever, False).combine_chunks()
+    suspects = edges.select(["valid_to", "last_seen", "dormant_from", "silences"]).filter(was_ever).to_pylist()
+    verdicts = pa.array([_dormancy(edge, moment, judged_at)["dormant"] for edge in suspects], pa.bool_())
+    return pc.replace_with_mask(was_ever, was_ever, verdicts)
+
+
+def _judged_at(store: StoreReader, moment: datetime) -> datetime:
+    return min(moment, store.published["logs_until"] or moment)
 
 
 def _dormancy(edge: Row, moment: datetime, judged_at: datetime) -> Row:
@@ -75,19 +94,31 @@ def _rewind(store: StoreReader, edges: list[Row], moment: datetime) -> None:
     if not edges:
         return
     since = min(edge["valid_from"] for edge in edges)
-    where: list[Condition] = [
-        Among("target", {edge["target"] for edge in edges}),
-        Between("day", since.date(), moment.date()),
-        Between("at", since, moment),
-    ]
-    latest: dict[tuple[str, str], dict[str, datetime]] = defaultdict(dict)
-    for run in store.totals("runs", ["target", "job", "sources"], {"at": "max"}, where).to_pylist():
-        for source in run["sources"]:
-            jobs = latest[source, run["target"]]
-            jobs[run["job"]] = max(run["at"], jobs.get(run["job"], run["at"]))
+    latest = _latest_runs(store, {edge["target"] for edge in edges}, since, moment)
     for edge in edges:
         edge |= dict.fromkeys(_OF_THE_LAST_RUN)
         jobs = {job: at for job, at in latest[edge["source"], edge["target"]].items() if at >= edge["valid_from"]}
         if jobs:
             edge["last_seen"], last_job = max((at, job) for job, at in jobs.items())
             edge["job"] = edge["job"] if edge["job"] in jobs else last_job
+
+
+def jobs_then(store: StoreReader, targets: set[str], moment: datetime) -> dict[tuple[str, str], list[str]]:
+    """For each source and target, the jobs that had run it by then, the latest last. Only where that can matter."""
+    jobs = store.totals("runs", ["target", "job"], {}, [Among("target", targets)])
+    counts = pc.value_counts(jobs["target"])
+    shared = targets & set(counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist())
+    latest = _latest_runs(store, shared, None, moment) if shared else {}
+    return {pair: sorted(jobs, key=jobs.__getitem__) for pair, jobs in latest.items()}
+
+
+def _latest_runs(
+    store: StoreReader, targets: set[str], since: datetime | None, moment: datetime
+) -> dict[tuple[str, str], dict[str, datetime]]:
+    where = [Among("target", targets), *during(since, moment)]
+    latest: dict[tuple[str, str], dict[str, datetime]] = defaultdict(dict)
+    for run in store.totals("runs", ["target", "job", "sources"], {"at": "max"}, where).to_pylist():
+        for source in run["sources"]:
+            jobs = latest[source, run["target"]]
+            jobs[run["job"]] = max(run["at"], jobs.get(run["job"], run["at"]))
+    return latest

@@ -14,7 +14,7 @@ from lineage_miner.graph.designs import Designs
 from lineage_miner.graph.edges import as_they_stood, in_order
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.tracing import Tracer
-from lineage_miner.graph.walk import HINT, Direction, Row
+from lineage_miner.graph.walk import Direction, Row
 from lineage_miner.model import STAR
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition
@@ -46,7 +46,7 @@ def _intervals(store: StoreReader, source: Node, target: Node, moment: datetime 
     stored = store.select(table, where=where).to_pylist() + [
         edge for edge in designed if all(edge[each.column] in each.values for each in where if isinstance(each, Among))
     ]
-    stored = [edge for edge in stored if edge["method"] != HINT and not _passes_by(edge, source, target)]
+    stored = [edge for edge in stored if not _passes_by(edge, source, target)]
     return sorted(in_order(as_they_stood(store, stored, moment)), key=lambda edge: edge["valid_from"])
 
 

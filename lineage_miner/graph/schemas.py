@@ -14,6 +14,8 @@ from lineage_miner.model import STAR
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition
 
+_NAMING_COLUMNS = (("columns", "column"), ("schemas", "columns"))
+
 
 def intervals(store: StoreReader, asset: str) -> list[Row]:
     rows: list[Row] = among(store.table("schemas"), "asset", [asset]).to_pylist()
@@ -29,10 +31,8 @@ def own_columns(store: StoreReader, asset: str, moment: datetime | None) -> list
 
 def ever_known(store: StoreReader, assets: list[str] | None) -> list[Node]:
     """Every column that some assets, or all, have or had."""
-    columns, schemas = (
-        store.table(name) if assets is None else among(store.table(name), "asset", assets)
-        for name in ("columns", "schemas")
-    )
+    where: list[Condition] = [] if assets is None else [Among("asset", assets)]
+    columns, schemas = (store.select(name, ["asset", field], where) for name, field in _NAMING_COLUMNS)
     nodes = set(map(Node, columns["asset"].to_pylist(), columns["column"].to_pylist()))
     for asset, names in zip(schemas["asset"].to_pylist(), schemas["columns"].to_pylist(), strict=True):
         nodes.update(Node(asset, name) for name in names if name != STAR)

@@ -1,111 +1,156 @@
-"""Following edges from an asset or a column, breadth first, so that cycles and diamonds cost nothing extra."""
+"""Following edges from assets or columns, breadth first, so that cycles and diamonds cost nothing extra."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from math import prod
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
 
 from lineage_miner.graph.names import Node
 from lineage_miner.model import DECLARED, DIRECT, SQL_CODE, STAR
 
 HINT = "inferred"
+UNPLACED = "unplaced"
 Direction = Literal["upstream", "downstream"]
 Row = dict[str, Any]
+_DESIGNED = (SQL_CODE, DECLARED)
+
+
+class Hop(NamedTuple):
+    """An edge, seen from the end at which a walk stands. One between assets has no `how`."""
+
+    far: str
+    near_column: str | None = None
+    far_column: str | None = None
+    how: str | None = None
+    expression: str | None = None
+    masked: bool = False
+    job: str | None = None
+    method: str | None = None
+    confidence: float = 1.0
+    dormant: bool = False
+    overdue: bool = False
+    valid_from: datetime | None = None
+    """This and the rest are given only where ended edges are followed too."""
+    valid_to: datetime | None = None
+    ended_by: str | None = None
+
+
+class Step(NamedTuple):
+    """How a walk came to a node. The last three say what lay on the whole way."""
+
+    before: Node
+    hop: Hop
+    depth: int
+    is_indirect: bool
+    is_unplaced: bool
+    confidence: float | None
+    """The product of its hints' confidences; None with no hint."""
+
+
+Reached = dict[Node, Step]
+Passes = Callable[[Node, Hop, Node], bool]
+_OUTSET = Step(Node(""), Hop(""), 0, False, False, None)
 
 
 class Walk:
     def __init__(
         self,
-        edges_at: Callable[[str, list[str]], list[Row]],
+        hops_of: Callable[[list[Node]], Mapping[Node, list[Hop]]],
         has_own_column: Callable[[Node], bool],
         direction: Direction,
         indirect: bool,
+        passes: Passes | None = None,
     ) -> None:
-        """`edges_at("source", assets)` gives the edges that leave some assets."""
-        self._edges_at = edges_at
+        """`hops_of` gives the edges between assets for an asset, and for a column those that may concern it."""
+        self._hops_of = hops_of
         self._has_own_column = has_own_column
-        self._near, self._far = ("target", "source") if direction == "upstream" else ("source", "target")
+        self._is_upstream = direction == "upstream"
         self._indirect = indirect
+        self._passes = passes
 
-    def from_(self, start: Node, depth: int | None) -> list[Row]:
-        reached: dict[Node, Row] = {start: {"depth": 0, "kind": "direct"}}
-        frontier, level = [start], 0
+    def from_(self, starts: Iterable[Node], depth: int | None = None) -> Reached:
+        """Each node once, by its best way. The starts are left out."""
+        reached = dict.fromkeys(starts, _OUTSET)
+        frontier, level = list(reached), 0
         while frontier and (depth is None or level < depth):
             level += 1
-            edges: dict[str, list[Row]] = defaultdict(list)
-            for edge in self._edges_at(self._near, sorted({node.asset for node in frontier})):
-                edges[edge[self._near]].append(edge)
-            found = [
-                step for node in frontier for step in self._steps(node, start, edges[node.asset], reached[node], level)
-            ]
-            frontier = []
-            for node, row in sorted(found, key=lambda step: _preference(step[1])):
-                if node not in reached or _standing(row) < _standing(reached[node]):
-                    reached[node] = row
-                    frontier.append(node)
-        del reached[start]
-        return sorted(reached.values(), key=lambda row: (row["depth"], row["asset"], row["column"] or ""))
+            found = self._beyond(frontier, reached, level)
+            reached |= found
+            frontier = list(found)
+        return {node: step for node, step in reached.items() if step is not _OUTSET}
 
-    def _steps(self, node: Node, start: Node, edges: list[Row], so_far: Row, level: int) -> Iterator[tuple[Node, Row]]:
-        for edge in edges:
-            far = Node(edge[self._far]) if start.column is None else self._far_column(node, edge)
-            if far is None:
-                continue
-            is_direct = edge.get("how", "copy") in DIRECT and so_far["kind"] == "direct"
-            follows_rows = start.column is not None and node.column is None
-            yield (
-                far,
-                {
-                    "asset": far.asset,
-                    "column": far.column,
-                    "depth": level,
-                    "kind": "direct" if is_direct else "indirect",
-                    "how": None if follows_rows else edge.get("how"),
-                    "expression": None if follows_rows else edge.get("expression"),
-                    "via": str(node),
-                    "job": edge["job"],
-                    "dormant": edge["dormant"],
-                    "designed": edge["method"] if edge.get("method") in (SQL_CODE, DECLARED) else None,
-                    "overdue": edge.get("overdue", False),
-                }
-                | _doubt(edge, so_far),
-            )
+    def _beyond(self, frontier: list[Node], reached: Reached, level: int) -> Reached:
+        """The nodes one edge on that are new, or that were only reached in a worse way."""
+        found: Reached = {}
+        hops, passes = self._hops_of(frontier), self._passes
+        for node in frontier:
+            so_far = reached[node]
+            for hop in hops[node]:
+                far = Node(hop.far) if node.column is None else self._far_column(node, hop)
+                if far is None or (passes and not passes(node, hop, far)):
+                    continue
+                is_indirect = so_far.is_indirect or not (hop.how is None or hop.how in DIRECT)
+                confidence = so_far.confidence
+                if hop.method == HINT:
+                    confidence = hop.confidence * (1.0 if confidence is None else confidence)
+                is_unplaced = so_far.is_unplaced or hop.how == UNPLACED
+                known = reached.get(far)
+                if known and _standing(known) <= (confidence is not None, is_indirect, is_unplaced):
+                    continue
+                step = Step(node, hop, level, is_indirect, is_unplaced, confidence)
+                if far not in found or _preference(step) < _preference(found[far]):
+                    found[far] = step
+        return found
 
-    def _far_column(self, node: Node, edge: Row) -> Node | None:
-        near, far = edge.get(f"{self._near}_column"), edge.get(f"{self._far}_column")
-        if node.column is None:  # its rows depend on the column, and so do the rows of all that it feeds
-            return Node(edge[self._far]) if "how" not in edge else None
+    def _far_column(self, node: Node, hop: Hop) -> Node | None:
+        near, far = hop.near_column, hop.far_column
         # An unplaced value is in the target somewhere, so it is shown even when only direct edges are asked for.
-        if "how" not in edge or (edge["kind"] == "indirect" and not self._indirect and edge["how"] != "unplaced"):
+        if not (self._indirect or hop.how in DIRECT or hop.how == UNPLACED):
             return None
         if near == node.column or near is None:
-            return Node(edge[self._far], far)
-        if STAR not in (near, node.column) or (near == STAR and self._near == "target" and self._has_own_column(node)):
+            return Node(hop.far, far)
+        if STAR not in (near, node.column) or (near == STAR and self._is_upstream and self._has_own_column(node)):
             return None
-        return Node(edge[self._far], node.column if near == far == STAR else far)
+        return Node(hop.far, node.column if near == far == STAR else far)
 
 
-def _doubt(edge: Row, so_far: Row) -> Row:
-    """Whatever is reached through a hint is only as sure as all the hints on the way."""
-    steps = [row["confidence"] for row in (edge, so_far) if row.get("method") == HINT]
-    return {"method": HINT, "confidence": round(prod(steps), 3)} if steps else {}
-
-
-def _standing(row: Row) -> tuple[bool, str]:
+def _standing(step: Step) -> tuple[bool, bool, bool]:
     """What the logs show is never shown as a hint; and a column that both filters and feeds another, as feeding it."""
-    return "method" in row, row["kind"]
+    return step.confidence is not None, step.is_indirect, step.is_unplaced
 
 
-def _preference(row: Row) -> tuple[Any, ...]:
+def _preference(step: Step) -> tuple[Any, ...]:
     """Of several edges to one node, the one to show comes first."""
-    return (
-        *_standing(row),
-        bool(row["designed"]),
-        row["dormant"],
-        row["asset"],
-        row["column"] or "",
-        row["via"],
-        row["how"] or "",
-    )
+    hop, (asset, column) = step.hop, step.before
+    weakness = hop.valid_to is not None, hop.method in _DESIGNED, hop.dormant
+    return _standing(step), weakness, asset, column or "", hop.how or ""
+
+
+def path_to(node: Node, reached: Reached) -> list[Node]:
+    """From the start that led to it."""
+    path = [node]
+    while step := reached.get(path[-1]):
+        path.append(step.before)
+    return path[::-1]
+
+
+def rows_of(reached: Reached) -> list[Row]:
+    rows = [
+        {
+            "asset": node.asset,
+            "column": node.column,
+            "depth": step.depth,
+            "kind": "indirect" if step.is_indirect else "direct",
+            "how": step.hop.how,
+            "expression": step.hop.expression,
+            "via": str(step.before),
+            "job": step.hop.job,
+            "dormant": step.hop.dormant,
+            "designed": step.hop.method if step.hop.method in _DESIGNED else None,
+            "overdue": step.hop.overdue,
+        }
+        | ({} if step.confidence is None else {"method": HINT, "confidence": round(step.confidence, 3)})
+        for node, step in reached.items()
+    ]
+    return sorted(rows, key=lambda row: (row["depth"], row["asset"], row["column"] or ""))

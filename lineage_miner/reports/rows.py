@@ -7,18 +7,20 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from typing import Any
 
+import msgspec
 from rich import box
 from rich.table import Table
 from rich.text import Text
-from rich.tree import Tree
 
 from lineage_miner.model import DECLARED, SQL_CODE
 
 Row = dict[str, Any]
+Line = list[tuple[str, str]]
+"""Texts, each with its style. Rich's own layouts are too slow for answers of a hundred thousand lines."""
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _DESIGNED = {
     (SQL_CODE, False): "  (in code only)",
@@ -29,6 +31,8 @@ _DESIGNED = {
 
 def printable(text: str) -> str:
     """With nothing in it that a terminal would obey."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda found: " " if found[0].isspace() else repr(found[0])[1:-1], text)
 
 
@@ -37,7 +41,10 @@ def _iso(value: date) -> str:
 
 
 def as_json(data: object) -> str:
-    return json.dumps(data, default=_iso, indent=2)
+    try:
+        return msgspec.json.format(json.dumps(data, default=_iso), indent=2)  # `json` indents five times slower
+    except msgspec.DecodeError:  # half a surrogate pair
+        return json.dumps(data, default=_iso, indent=2)
 
 
 def as_csv(rows: list[Row], columns: Sequence[str]) -> str:
@@ -83,24 +90,27 @@ def dotted(asset: str, column: str | None) -> str:
     return f"{asset}.{column}" if column else asset
 
 
-def as_tree(root: str, rows: list[Row]) -> Tree:
+def as_tree(root: str, rows: list[Row]) -> Iterator[Line]:
     """Each thing once, under the neighbour through which it is nearest."""
     children: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         children[row["via"]].append(row)
-    tree = Tree(Text(printable(root), style="bold"), guide_style="dim")
-    pending = [(root, tree)]
+
+    def below(name: str, indent: str) -> Iterator[tuple[Row, str, bool]]:
+        return ((row, indent, place == 0) for place, row in enumerate(reversed(children.pop(name, ()))))
+
+    yield [(root, "bold")]
+    pending = list(below(root, ""))
     while pending:
-        name, branch = pending.pop()
-        for row in children.pop(name, ()):
-            label = dotted(row["asset"], row["column"])
-            note = ": ".join(part for part in (row["how"], row["expression"]) if part)
-            text = Text.assemble(
-                printable(label),
-                ("  (dormant)" if row["dormant"] else "", "yellow"),
-                (_DESIGNED.get((row["designed"], row["overdue"]), ""), "red" if row["overdue"] else "cyan"),
-                (f"  (hint, {row['confidence']:.0%})" if "confidence" in row else "", "magenta"),
-                (f"  {printable(note)}" if note else "", "dim"),
-            )
-            pending.append((label, branch.add(text)))
-    return tree
+        row, indent, is_last = pending.pop()
+        label = dotted(row["asset"], row["column"])
+        note = ": ".join(part for part in (row["how"], row["expression"]) if part)
+        yield [
+            (indent + ("└── " if is_last else "├── "), "dim"),
+            (label, ""),
+            ("  (dormant)" if row["dormant"] else "", "yellow"),
+            (_DESIGNED.get((row["designed"], row["overdue"]), ""), "red" if row["overdue"] else "cyan"),
+            (f"  (hint, {row['confidence']:.0%})" if "confidence" in row else "", "magenta"),
+            (f"  {note}" if note else "", "dim"),
+        ]
+        pending += below(label, indent + ("    " if is_last else "│   "))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake.schema import PrimitiveType
 
 from lineage_miner.config import schema_of
 from lineage_miner.errors import StoreError
@@ -66,7 +68,15 @@ class PathSnapshot:
 
     def read(self, selection: Selection) -> Any:
         with _reading(self._path):
+            if selection.coded and (files := self._plain_files()):
+                texts = [field.name for field in self._delta.schema().fields if field.type == PrimitiveType("string")]
+                return _as_stored(files, selection.columns, texts)
             return pa.table(QueryBuilder().register("rows", self._delta).execute(_sql(selection)).read_all())
+
+    def _plain_files(self) -> list[str]:
+        """Its files, if they are on this machine and hold its rows just as they are."""
+        is_plain = self._delta.protocol().min_reader_version == 1 and not self._delta.metadata().partition_columns
+        return self._delta.file_uris() if is_plain and ":/" not in self._path else []
 
     def is_whole(self) -> bool:
         if self._is_latest:  # VACUUM spares its files, and reading one that is gone fails aloud
@@ -78,6 +88,16 @@ class PathSnapshot:
             paths = [unquote(path) for path in self._delta.get_add_actions().column("path").to_pylist()]
             found = DeltaStorageHandler(self._delta.table_uri, options=self._options).get_file_info(paths)
         return all(file.type == FileType.File for file in found)
+
+
+def _as_stored(files: list[str], columns: list[str], texts: list[str]) -> Any:
+    """With Parquet's own dictionaries, which DataFusion would spell out."""
+    from pyarrow.parquet import ParquetFile
+
+    with ThreadPoolExecutor() as pool:
+        opened = (ParquetFile(file, read_dictionary=texts, coerce_int96_timestamp_unit="us") for file in files)
+        parts = pool.map(lambda file: file.read(columns, use_threads=len(files) == 1), opened)
+        return pa.concat_tables(parts, promote_options="permissive")
 
 
 @contextmanager

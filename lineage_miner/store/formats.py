@@ -13,6 +13,8 @@ from lineage_miner.store.rows import ALL_TABLES
 from lineage_miner.store.schemas import arrow_schema
 from lineage_miner.store.selections import Among, Selection, Snapshot
 
+CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+
 _STAND_INS: dict[tuple[str, str], Any] = {
     ("versions", "command"): "mine",
     ("versions", "retention_days"): 400,
@@ -30,12 +32,18 @@ def read_current(table: str, snapshot: Snapshot | None, selection: Selection) ->
     columns = [name for name in selection.columns if name in stored]
     totals = selection.totals and {name: function for name, function in selection.totals.items() if name in stored}
     where = [condition for condition in selection.where if condition.column in stored]
-    rows = snapshot.read(Selection(columns or ([] if totals else snapshot.columns[:1]), where, totals))
+    rows = snapshot.read(Selection(columns or ([] if totals else snapshot.columns[:1]), where, totals, selection.coded))
     filled = [
-        rows[field.name].cast(field.type) if field.name in stored else _blanks(table, field, len(rows))
+        _typed(rows[field.name], field.type) if field.name in stored else _blanks(table, field, len(rows))
         for field in schema
     ]
-    return pa.Table.from_arrays(filled, schema=schema)
+    return (
+        pa.Table.from_arrays(filled, schema.names) if selection.coded else pa.Table.from_arrays(filled, schema=schema)
+    )
+
+
+def _typed(column: Any, kind: Any) -> Any:
+    return column if column.type == CODED_TEXT else column.cast(kind)
 
 
 def _blanks(table: str, field: Any, count: int) -> Any:

@@ -72,6 +72,10 @@ class StoreReader:
         """Some columns of the rows that meet every condition. The engine skips the rest."""
         return self._read(name, Selection(list(columns or arrow_schema(ALL_TABLES[name]).names), list(where)))
 
+    def coded(self, name: str, columns: Sequence[str]) -> Any:
+        """Some columns of a whole table, with texts as dictionaries where the engine can give them so."""
+        return self._read(name, Selection(list(columns), [], coded=True))
+
     def totals(
         self, name: str, by: Sequence[str], totals: Mapping[str, Function], where: Sequence[Condition] = ()
     ) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from datetime import date
+from datetime import date, datetime
 from typing import Any, Literal, NamedTuple, Protocol
 
 Value = str | int | date
@@ -28,11 +28,18 @@ class Between(NamedTuple):
 Condition = Among | Between
 
 
+def during(since: datetime | None, until: datetime | None) -> list[Condition]:
+    """For a table with a time `at`, in partitions by `day`."""
+    return [Between("day", since and since.date(), until and until.date()), Between("at", since, until)]
+
+
 class Selection(NamedTuple):
     columns: list[str]
     where: list[Condition]
     totals: Mapping[str, Function] | None = None
     """Where given, the rows are grouped by `columns`, and each of these columns is reduced by its function."""
+    coded: bool = False
+    """Whether texts may come as dictionaries, in which millions of rows take little time and room."""
 
 
 class Snapshot(Protocol):

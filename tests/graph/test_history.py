@@ -55,7 +55,6 @@ STORY = {
         edge("b", "t", 13, 15, ended_by="job_changed"),
         edge("a", "r", "02T02:01", "03T02:00", ended_by="dropped"),
         edge("b", "r", "03T02:02"),
-        edge("a", "guess", 2, method="inferred"),
     ],
     "column_edges": [
         edge("a.id", "t.id", 2, 20),
@@ -142,9 +141,8 @@ def test_a_change_made_while_a_table_stood_empty_is_not_lost(tmp_path):
     ]
 
 
-def test_an_export_has_no_time_and_hints_have_no_history(graph):
+def test_an_export_has_no_time(graph):
     assert [(row["at"], row["after"]) for row in graph.history("a")] == [(None, "id, amount, tax, note")]
-    assert graph.history("guess") == []
 
 
 def test_schema_at_a_time(graph):
