@@ -31,12 +31,19 @@ shared_accounts: [BI_SVC, LOOKER_*]
 assets:
   - name: prod.gold.*
     owner: analytics@example.com
+    fresh_within: 26h
   - name: prod.silver.customers
     owner: crm@example.com
     columns: {email: pii}       # or `sensitivity: pii`, for all of it
   # - name: prod.gold.revenue_v1
   #   deprecated: 2026-03-01
   #   replacement: prod.gold.revenue_by_region
+
+# Where `lineage-miner sensitive` stops following a label.
+tokenisers:
+  - function: vault.tokenise
+  # - job: model.shop.anonymous_customers
+  #   labels: [pii]
 
 waivers:
   # - consumer: MARKETING_SVC

@@ -21,6 +21,9 @@ DIRECT: dict[str, int] = {"copy": 0, "transformation": 1, "aggregation": 2}
 QUERY_LOG, OPENLINEAGE, SQL_CODE, DECLARED = "query_log", "openlineage", "sql_code", "declared"
 """Methods by which an edge is known. It is the first, unless its statement or file names another."""
 
+NOT_SENSITIVE = {"public", "internal", "none"}
+"""Every other label of sensitivity is sensitive."""
+
 Time = NewType("Time", int)
 """Microseconds since 1970; a `timestamp` in a table."""
 Day = NewType("Day", int)

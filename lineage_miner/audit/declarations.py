@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from lineage_miner.audit.findings import Kind, Severity
 from lineage_miner.errors import ConfigError
 from lineage_miner.yaml_files import Section
-from lineage_miner.yaml_values import Date, Text, Texts, listed, to_date
+from lineage_miner.yaml_values import Date, Duration, Text, Texts, listed, to_date
 
 CONTRACTS = "contracts"
 """In `scope`, it stands for the tables of every contract."""
@@ -97,6 +97,7 @@ class Asset(Entry):
     replacement: Text | None = None
     roles: Texts = ()
     """Those that are permitted to read it. Permission is no declaration."""
+    fresh_within: Duration | None = None
 
 
 @dataclass(eq=False)
@@ -125,6 +126,19 @@ class SetAside(Section):
 
 
 @dataclass(frozen=True)
+class Tokeniser(Section):
+    """What comes out of it carries no label, or none of those listed."""
+
+    function: Text | None = None
+    job: Text | None = None
+    labels: Texts = ()
+
+    def __post_init__(self) -> None:
+        if bool(self.function) == bool(self.job):
+            raise ConfigError("Give either a `function` or a `job`.")
+
+
+@dataclass(frozen=True)
 class Settings(Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "default"
     """Keeps apart the histories of several nightly audits of one store."""
@@ -144,6 +158,7 @@ class Declarations(Section):
     consumers: tuple[Consumer, ...] = ()
     assets: tuple[Asset, ...] = ()
     waivers: tuple[Waiver, ...] = ()
+    tokenisers: tuple[Tokeniser, ...] = ()
     shared_accounts: Texts = ()
     set_aside: tuple[SetAside, ...] = ()
     scope: Texts = ()

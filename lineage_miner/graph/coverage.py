@@ -19,6 +19,7 @@ _STATUSES = ("used", "set_aside", "gap")
 _NO_LOGS = "no_logs"
 _REMEDIES = {reason.value: remedy for reason, remedy in REMEDIES.items()}
 _MOST_RANGES_NAMED = 3
+_OF_ITS_ROWS = ("shape_id", "days")
 
 
 def coverage(store: StoreReader, moment: datetime | None) -> list[Row]:
@@ -40,6 +41,13 @@ def coverage(store: StoreReader, moment: datetime | None) -> list[Row]:
 
 
 def gaps(store: StoreReader, moment: datetime | None) -> list[Row]:
+    return [
+        {key: value for key, value in gap.items() if key not in _OF_ITS_ROWS} for gap in gaps_in_full(store, moment)
+    ]
+
+
+def gaps_in_full(store: StoreReader, moment: datetime | None) -> list[Row]:
+    """Each with its `shape_id`, and the `days` on which it was seen."""
     groups: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
     days: list[list[Condition]] = [[Between("day", None, moment.date())], [Among("day", [None])]] if moment else [[]]
     totals: dict[str, Function] = {"statements": "sum", "line": "min"}
@@ -52,6 +60,7 @@ def gaps(store: StoreReader, moment: datetime | None) -> list[Row]:
         file, line = min((row["file"], row["line"]) for row in group)
         place = {"file": file, "line": line, "statement": texts.get(shape_id), "remedy": _REMEDIES.get(reason)}
         rows.append({"reason": reason, "detail": detail, **_over_days(group), **place})
+        rows[-1] |= {"shape_id": shape_id, "days": {row["day"] for row in group} - {None}}
     return sorted(rows, key=lambda row: (-row["statements"], row["reason"], row["detail"], row["statement"] or ""))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import date, datetime, time, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from typing import Any
 
 from lineage_miner.errors import ConfigError
@@ -47,3 +47,20 @@ def holds(interval: dict[str, Any], moment: datetime | None) -> bool:
 
 def minute(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M} UTC"
+
+
+def start_of(since: Moment) -> datetime | None:
+    """As `moment_of`, but a date alone means the start of that day."""
+    moment = moment_of(since)
+    return datetime.combine(moment, time.min, timezone.utc) if moment and moment.time() == time.max else moment
+
+
+def span(length: timedelta) -> str:
+    """
+    >>> [span(timedelta(minutes=minutes)) for minutes in (1, 90, 26 * 60, 7 * 24 * 60)]
+    ['1 minute', '90 minutes', '26 hours', '7 days']
+    """
+    minutes = round(length / timedelta(minutes=1))
+    unit, size = ("day", 1440) if minutes >= 3 * 1440 else ("hour", 60) if minutes >= 120 else ("minute", 1)
+    count = round(minutes / size)
+    return f"{count:,} {unit}{'s' * (count != 1)}"

@@ -126,7 +126,7 @@ class Tracer:
     def _tables_of(self, table: str) -> list[tuple[Any, Any]]:
         """What the logs show, with which of its rows count; then what is laid over it."""
         store, moment = self._store, self._moment
-        shown = _FIELDS[table] + (_OF_AN_INTERVAL if self._with_ended else [])
+        shown = list(dict.fromkeys(_FIELDS[table] + ([*_OF_AN_INTERVAL, "shape_id"] if self._with_ended else [])))
         logged = store.coded(table, list(dict.fromkeys([*shown, "valid_to", *(_OF_THE_PAST if moment else ())])))
         chosen = is_holding(logged, moment)
         if moment:

@@ -34,6 +34,7 @@ class Hop(NamedTuple):
     """This and the rest are given only where ended edges are followed too."""
     valid_to: datetime | None = None
     ended_by: str | None = None
+    shape_id: int | None = None
 
 
 class Step(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from lineage_miner.errors import StoreError
+from lineage_miner.identity import Rule
 from lineage_miner.naming.rules import AssetRules
 from lineage_miner.store.by_path import PathTables
 from lineage_miner.store.formats import read_current
@@ -57,6 +58,10 @@ class StoreReader:
     @cached_property
     def asset_rules(self) -> AssetRules:
         return msgspec.convert(json.loads(self.published["state"] or "{}").get("assets", {}), AssetRules)
+
+    @cached_property
+    def consumer_rules(self) -> tuple[Rule, ...]:
+        return msgspec.convert(json.loads(self.published["state"] or "{}").get("rules", []), tuple[Rule, ...])
 
     def at(self, version: int) -> StoreReader:
         """Another version of the same store."""

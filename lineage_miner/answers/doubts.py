@@ -1,0 +1,79 @@
+"""Which gaps could change an answer: those that name one of its assets, and those that hide what they touch."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from functools import cached_property
+
+from lineage_miner.graph.coverage import gaps_in_full
+from lineage_miner.graph.designs import Designs
+from lineage_miner.graph.walk import Row
+from lineage_miner.model import Reason
+from lineage_miner.store.reader import StoreReader
+from lineage_miner.store.selections import Among
+
+_HIDE_ONLY_COLUMNS = {Reason.AMBIGUOUS_COLUMN, Reason.UNKNOWN_COLUMN, Reason.UNKNOWN_SCHEMA}
+_HIDE_NAMES = {
+    Reason.CUT_PLAN, Reason.DRIVER_DATA, Reason.DYNAMIC_SQL, Reason.OPAQUE_CODE, Reason.REDACTED, Reason.TABLE_FUNCTION,
+    Reason.TRUNCATED, Reason.UNKNOWN_ROUTINE, Reason.UNKNOWN_TEMPORARY, Reason.UNREADABLE_RECORD,
+}  # fmt: skip
+_QUERY = re.compile(r"[\s(]*(?:select|with|-- stated: read)\b", re.IGNORECASE)
+_WRITES = re.compile(r"\b(?:into|insert|update|delete|merge|create|call|execute|copy)\b|;\s*\S", re.IGNORECASE)
+_WORD = re.compile(r"\w+")
+_SHOWN = "reason detail statements first_day last_day file line statement remedy".split()
+
+
+class Doubts:
+    def __init__(self, store: StoreReader, moment: datetime | None, designs: Designs) -> None:
+        self._store, self._moment, self._designs = store, moment, designs
+
+    def about(self, assets: Iterable[str], *, columns: bool = False, reads: bool = True) -> list[Row]:
+        """Each gap with the assets that it `names`. One that names none could concern any, and comes last.
+
+        `columns` adds those that hide only columns. Without `reads`, only those count that could hide an edge.
+        """
+        named: dict[int, list[str]] = defaultdict(list)
+        for asset in assets if self._gaps else ():
+            for index in self._naming(asset):
+                named[index].append(asset)
+        found = [
+            {key: gap[key] for key in _SHOWN} | {"names": sorted(set(named.get(index, ()))), "days": gap["days"]}
+            for index, gap in enumerate(self._gaps)
+            if columns or gap["reason"] not in _HIDE_ONLY_COLUMNS
+            if reads or gap["may_write"]
+            if index in named or (gap["hides_names"] and (reads or gap["hides_target"]))
+        ]
+        return sorted(found, key=lambda gap: not gap["names"])
+
+    @cached_property
+    def _gaps(self) -> list[Row]:
+        gaps = gaps_in_full(self._store, self._moment)
+        for gap in gaps:
+            text = gap["statement"]
+            gap["may_write"] = not (text and _QUERY.match(text) and not _WRITES.search(text))
+            gap["hides_names"] = text is None or gap["reason"] in _HIDE_NAMES
+        blind = {gap["shape_id"] for gap in gaps if gap["hides_names"] and gap["may_write"]} - {None}
+        written = set(self._store.totals("runs", ["shape_id"], {}, [Among("shape_id", blind)])["shape_id"].to_pylist())
+        of_designs = {"may_write": True, "hides_names": False, "days": set()}
+        return [gap | {"hides_target": gap["shape_id"] not in written} for gap in gaps] + [
+            gap | of_designs for gap in self._designs.gaps() if gap["reason"] != "review_overdue"
+        ]
+
+    @cached_property
+    def _words(self) -> dict[str, set[int]]:
+        words = defaultdict(set)
+        for index, gap in enumerate(self._gaps):
+            for word in _WORD.findall(f"{gap['statement'] or ''} {gap['detail']}".lower()):
+                words[word].add(index)
+                if word.endswith("__dbt_tmp") or word[-1].isdigit():  # it may stand for a table of a shorter name
+                    words[re.sub(r"(__dbt_tmp|[\d_]+)$", "", word)].add(index)
+        return words
+
+    def _naming(self, asset: str) -> set[int]:
+        """By the last part of its name, since a statement may leave out the others."""
+        last = asset.rstrip("/*_").rpartition("/")[2] if "/" in asset else asset.rstrip("*_").rpartition(".")[2]
+        found = [self._words.get(word, set()) for word in _WORD.findall(last.rpartition(":")[2].lower())]
+        return set.intersection(*found) if found else set()

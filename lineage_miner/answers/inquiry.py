@@ -1,0 +1,91 @@
+"""What a question is asked of: one version of a store at one time, with what has been declared about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow.compute as pc
+
+from lineage_miner.answers.doubts import Doubts
+from lineage_miner.graph.graph import Graph
+from lineage_miner.graph.times import Moment, moment_of
+from lineage_miner.graph.tracing import Tracer
+from lineage_miner.graph.walk import Row
+from lineage_miner.naming.patterns import AssetNames
+
+if TYPE_CHECKING:
+    from lineage_miner.audit.declarations import Declarations
+    from lineage_miner.audit.declared_assets import DeclaredAssets
+
+
+class Inquiry:
+    def __init__(self, graph: Graph, as_of: Moment = None, declared: Iterable[str | Path] = ()) -> None:
+        self.graph, self.store, self.moment = graph, graph.store, moment_of(as_of)
+        self.tracer = Tracer(self.store, self.moment)
+        self.doubts = Doubts(self.store, self.moment, self.tracer.designs)
+        self.declarations: Declarations | None = None
+        if files := list(declared):
+            from lineage_miner.audit.loading import load_declarations  # which is slow to import
+
+            self.declarations = load_declarations(files)
+
+    @cached_property
+    def descriptions(self) -> list[Row]:
+        """What the mined dbt manifests and files of assets say."""
+        return self.tracer.designs.descriptions()
+
+    @cached_property
+    def _described(self) -> dict[str, Row]:
+        described: dict[str, Row] = {}
+        for row in (row for row in self.descriptions if row["column"] is None):
+            described[row["asset"]] = row | {k: v for k, v in described.get(row["asset"], {}).items() if v}
+        return described
+
+    @cached_property
+    def _logged(self) -> dict[str, str]:
+        assets = self.store.table("assets")
+        return dict(zip(assets["asset"].to_pylist(), assets["type"].to_pylist(), strict=True))
+
+    @cached_property
+    def names(self) -> AssetNames:
+        """Of every asset that there is or was."""
+        return AssetNames({*self._logged, *self.tracer.designs.assets()})
+
+    @cached_property
+    def declared(self) -> DeclaredAssets | None:
+        if self.declarations is None:
+            return None
+        from lineage_miner.audit.declared_assets import DeclaredAssets
+
+        return DeclaredAssets(self.names, self.declarations)
+
+    @cached_property
+    def absent(self) -> set[str]:
+        """The assets that had been dropped by then, or were yet to be made."""
+        assets, moment = self.store.table("assets"), self.moment
+        if moment is None:
+            return set(assets["asset"].filter(pc.is_valid(assets["dropped_at"])).to_pylist())
+        schemas = self.store.select("schemas", ["asset", "valid_from", "valid_to"])
+        has_begun = pc.fill_null(pc.less_equal(schemas["valid_from"], moment), True)
+        there = schemas.filter(pc.and_(has_begun, pc.fill_null(pc.greater(schemas["valid_to"], moment), True)))
+        is_unseen = pc.fill_null(pc.greater(assets["first_seen"], moment), False)
+        is_gone = pc.fill_null(pc.less_equal(assets["dropped_at"], moment), False)
+        ended = schemas["asset"].filter(pc.less_equal(schemas["valid_to"], moment))
+        doubtful = {*assets["asset"].filter(pc.or_(is_unseen, is_gone)).to_pylist(), *ended.to_pylist()}
+        return doubtful - set(there["asset"].to_pylist())
+
+    def type(self, asset: str) -> str | None:
+        """A team's word, such as `model` or `dashboard`, comes before the logs' `table`."""
+        logged, said = self._logged.get(asset), self._described.get(asset)
+        return (said and logged in (None, "table") and said["type"]) or logged
+
+    def owner(self, asset: str) -> str | None:
+        said = self._described.get(asset)
+        return (self.declared and self.declared.owner(asset)) or (said and said["owner"]) or None
+
+    def fresh_within(self, asset: str) -> timedelta | None:
+        return self.declared.fresh_within(asset) if self.declared else None

@@ -1,0 +1,81 @@
+"""The runs that wrote some assets, and those that tried to."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from lineage_miner.graph.walk import Row
+from lineage_miner.identity import identify
+from lineage_miner.model import Outcome
+from lineage_miner.store.reader import StoreReader
+from lineage_miner.store.selections import Among, Condition, during
+
+_FIELDS = ["target", "at", "job", "account", "action", "statement_id", "shape_id", "facts"]
+_OF_THE_CODE = ("commit", "branch", "repository", "path")
+_WHO = ("account", "role", "client", "labels")
+FILLING = ("add", "replace", "rename", "swap")
+"""The actions that bring rows."""
+
+
+def runs(store: StoreReader, assets: Collection[str], since: datetime | None, moment: datetime | None) -> list[Row]:
+    """Oldest first. Where a log gave them, with `rows_written`, the target's `data_version` and the `commit`."""
+    return _told(store, store.select("runs", _FIELDS, [Among("target", assets), *during(since, moment)]))
+
+
+def last_writes(store: StoreReader, assets: Collection[str] | None, moment: datetime | None) -> dict[str, datetime]:
+    where: list[Condition] = [Among("action", FILLING), *during(None, moment)]
+    last = store.totals(
+        "runs", ["target"], {"at": "max"}, where + ([] if assets is None else [Among("target", assets)])
+    )
+    return dict(zip(last["target"].to_pylist(), last["at"].to_pylist(), strict=True))
+
+
+def latest_runs(store: StoreReader, assets: Collection[str] | None, moment: datetime | None) -> dict[str, Row]:
+    """The last run that brought rows to each asset."""
+    last = last_writes(store, assets, moment)
+    times = set(last.values())
+    where = [Among("day", {at.date() for at in times}), Among("at", times), Among("target", last)]
+    found = _told(store, store.select("runs", _FIELDS, [*where, Among("action", FILLING)]))
+    return {run["target"]: run for run in found if run["at"] == last[run["target"]]}
+
+
+def failed_runs(store: StoreReader, known: list[Row], since: datetime | None, moment: datetime | None) -> list[Row]:
+    """A failed statement is not analysed. Its target is that of the `known` runs of its shape, or else of its job."""
+    by_shape: dict[int | None, dict[str, str]] = defaultdict(dict)
+    by_job: dict[str, dict[str, str]] = defaultdict(dict)
+    for run in known:
+        by_shape[run["shape_id"]][run["target"]] = by_job[run["job"]][run["target"]] = run["job"]
+    where = [Among("outcome", [Outcome.FAILED.value]), *during(since, moment)]
+    found: list[Row] = []
+    for failed in (
+        store.select("statements", ["at", "statement_id", "shape_id", *_WHO], where).sort_by("at").to_pylist()
+    ):
+        account, role, client, labels = map(failed.pop, _WHO)
+        who = identify(store.consumer_rules, account, role, client, labels, None)
+        targets = (failed["shape_id"] and by_shape.get(failed["shape_id"])) or by_job.get(who.consumer, {})
+        found += (failed | {"target": target, "job": job} for target, job in targets.items())
+    return found
+
+
+def is_called(store: StoreReader, asset: str, stated: str) -> bool:
+    """Whether a run's facts mean an asset. They keep the names that its event gave, from before aliases and systems."""
+    return f":{asset}".lower().endswith(f":{store.asset_rules.meant_by(stated)}".lower())
+
+
+def _told(store: StoreReader, stored: Any) -> list[Row]:
+    rows: list[Row] = stored.sort_by([("at", "ascending"), ("statement_id", "ascending")]).to_pylist()
+    for run in rows:
+        facts = json.loads(run.pop("facts") or "{}")
+        assets = facts.get("assets", {})
+        own: Row = next((about for name, about in assets.items() if is_called(store, run["target"], name)), {})
+        run |= {key: facts.get(key) for key in _OF_THE_CODE}
+        run |= {"rows_written": own.get("rows_written", facts.get("rows_written")), "data_version": own.get("version")}
+        run["versions_read"] = {
+            n: about["version"] for n, about in assets.items() if about is not own and "version" in about
+        }
+        run["owners"] = own.get("owners") or facts.get("owners", [])
+    return rows
