@@ -50,6 +50,17 @@ def explain(
     >>> edge["source"], edge["source_column"], edge["target_column"], edge["expression"]
     ('s.a', 'x', 'y', 'x + ?')
     """
+    return _explained(replayed(statements, dialect, catalog, schema, tables))
+
+
+def replayed(
+    statements: str | Iterable[str],
+    dialect: str,
+    catalog: str | None,
+    schema: str | None,
+    tables: Mapping[str, Sequence[str]] | None,
+) -> list[Result]:
+    """What each statement came to."""
     rules = dialect_named(dialect)
     catalog, schema = _given(catalog, rules), _given(schema, rules)
     texts = [statements] if isinstance(statements, str) else list(statements)
@@ -59,7 +70,7 @@ def explain(
             for n, text in enumerate(texts, 1)
         ]
         given = [_table_entry(name, columns, catalog, schema, rules) for name, columns in (tables or {}).items()]
-        return _explained(log, given, rules)
+        return _replayed(log, given, rules)
 
 
 def explain_spark(log: Iterable[Iterable[bytes]] | str, database: str | None = None) -> Explanation:
@@ -75,10 +86,10 @@ def explain_spark(log: Iterable[Iterable[bytes]] | str, database: str | None = N
             Statement((record.gap,) if record.gap else effects(record.text), number, note=record.line)
             for number, record in enumerate(sorted(ran, key=lambda record: record.at or 0))
         ]
-        return _explained(statements, [], SPARK_PLAN)
+        return _explained(_replayed(statements, [], SPARK_PLAN))
 
 
-def _explained(log: list[Statement], known: list[Entry], dialect: Dialect) -> Explanation:
+def _replayed(log: list[Statement], known: list[Entry], dialect: Dialect) -> list[Result]:
     given = {entry.key.asset.lower() for entry in known}
     spelled = [spelled_entry(p, s.catalog, s.schema, dialect) for s in log for p in traits_of(s.effects).spelled]
     known = known + [entry for entry in spelled if entry.key.asset.lower() not in given]
@@ -86,7 +97,10 @@ def _explained(log: list[Statement], known: list[Entry], dialect: Dialect) -> Ex
     # As in mining: one pass settles the schemas, and a second runs against them.
     settling = Timeline(known, settled=False)
     _run(log, settling, dialect)
-    results = _run(log, Timeline(known + settling.recorded, settled=True, bridges_scratch=False), dialect)
+    return _run(log, Timeline(known + settling.recorded, settled=True, bridges_scratch=False), dialect)
+
+
+def _explained(results: list[Result]) -> Explanation:
     return Explanation(list(_edges(results)), _reads(results), _gaps(results))
 
 

@@ -15,6 +15,8 @@ from lineage_miner.model import Reason
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among
 
+MOST_UNREAD = 0.05
+"""The share of statements that may be hiding anything, in logs that still count as complete."""
 _HIDE_ONLY_COLUMNS = {Reason.AMBIGUOUS_COLUMN, Reason.UNKNOWN_COLUMN, Reason.UNKNOWN_SCHEMA}
 _HIDE_NAMES = {
     Reason.CUT_PLAN, Reason.DRIVER_DATA, Reason.DYNAMIC_SQL, Reason.OPAQUE_CODE, Reason.REDACTED, Reason.TABLE_FUNCTION,
@@ -23,7 +25,16 @@ _HIDE_NAMES = {
 _QUERY = re.compile(r"[\s(]*(?:select|with|-- stated: read)\b", re.IGNORECASE)
 _WRITES = re.compile(r"\b(?:into|insert|update|delete|merge|create|call|execute|copy)\b|;\s*\S", re.IGNORECASE)
 _WORD = re.compile(r"\w+")
-_SHOWN = "reason detail statements first_day last_day file line statement remedy".split()
+_SHOWN = "reason detail statements first_day last_day file line statement remedy names".split()
+
+
+def is_query(text: str) -> bool:
+    """Whether a masked statement plainly writes nothing."""
+    return bool(_QUERY.match(text)) and not _WRITES.search(text)
+
+
+def as_shown(gap: Row) -> Row:
+    return {key: gap[key] for key in _SHOWN}
 
 
 class Doubts:
@@ -35,29 +46,40 @@ class Doubts:
 
         `columns` adds those that hide only columns. Without `reads`, only those count that could hide an edge.
         """
+        return [as_shown(gap) for gap in self.in_full(assets, columns=columns, reads=reads)]
+
+    def in_full(self, assets: Iterable[str], *, columns: bool, reads: bool) -> list[Row]:
         named: dict[int, list[str]] = defaultdict(list)
         for asset in assets if self._gaps else ():
             for index in self._naming(asset):
                 named[index].append(asset)
         found = [
-            {key: gap[key] for key in _SHOWN} | {"names": sorted(set(named.get(index, ()))), "days": gap["days"]}
+            gap | {"names": sorted(set(named.get(index, ())))}
             for index, gap in enumerate(self._gaps)
-            if columns or gap["reason"] not in _HIDE_ONLY_COLUMNS
+            if columns or not gap["hides_only_columns"]
             if reads or gap["may_write"]
             if index in named or (gap["hides_names"] and (reads or gap["hides_target"]))
         ]
         return sorted(found, key=lambda gap: not gap["names"])
+
+    def serious(self, gaps: list[Row]) -> list[str]:
+        """Why these gaps keep an empty answer from being trusted. A few that could concern anything do not."""
+        named = [f"a gap ({gap['reason']}) names {', '.join(gap['names'][:3])}" for gap in gaps if gap["names"]]
+        blind, total = sum(gap["statements"] for gap in gaps if not gap["names"]), self._store.published["statements"]
+        many = [f"{blind:,} of {total:,} statements hide which tables they use"] if blind > MOST_UNREAD * total else []
+        return [*dict.fromkeys(named), *many]
 
     @cached_property
     def _gaps(self) -> list[Row]:
         gaps = gaps_in_full(self._store, self._moment)
         for gap in gaps:
             text = gap["statement"]
-            gap["may_write"] = not (text and _QUERY.match(text) and not _WRITES.search(text))
+            gap["may_write"] = not (text and is_query(text))
+            gap["hides_only_columns"] = gap["reason"] in _HIDE_ONLY_COLUMNS
             gap["hides_names"] = text is None or gap["reason"] in _HIDE_NAMES
         blind = {gap["shape_id"] for gap in gaps if gap["hides_names"] and gap["may_write"]} - {None}
         written = set(self._store.totals("runs", ["shape_id"], {}, [Among("shape_id", blind)])["shape_id"].to_pylist())
-        of_designs = {"may_write": True, "hides_names": False, "days": set()}
+        of_designs = {"may_write": True, "hides_names": False, "hides_only_columns": False, "days": {}}
         return [gap | {"hides_target": gap["shape_id"] not in written} for gap in gaps] + [
             gap | of_designs for gap in self._designs.gaps() if gap["reason"] != "review_overdue"
         ]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import pyarrow.compute as pc
 
 from lineage_miner.answers.doubts import Doubts
+from lineage_miner.graph.edges import holding
 from lineage_miner.graph.graph import Graph
 from lineage_miner.graph.times import Moment, moment_of
 from lineage_miner.graph.tracing import Tracer
@@ -20,12 +21,14 @@ from lineage_miner.naming.patterns import AssetNames
 if TYPE_CHECKING:
     from lineage_miner.audit.declarations import Declarations
     from lineage_miner.audit.declared_assets import DeclaredAssets
+    from lineage_miner.audit.recognition import Recogniser
 
 
 class Inquiry:
     def __init__(self, graph: Graph, as_of: Moment = None, declared: Iterable[str | Path] = ()) -> None:
         self.graph, self.store, self.moment = graph, graph.store, moment_of(as_of)
         self.tracer = Tracer(self.store, self.moment)
+        self.tracer_of_the_past = Tracer(self.store, self.moment, ended=True)
         self.doubts = Doubts(self.store, self.moment, self.tracer.designs)
         self.declarations: Declarations | None = None
         if files := list(declared):
@@ -64,14 +67,21 @@ class Inquiry:
         return DeclaredAssets(self.names, self.declarations)
 
     @cached_property
+    def recogniser(self) -> Recogniser | None:
+        if self.declarations is None:
+            return None
+        from lineage_miner.audit.recognition import Recogniser
+
+        return Recogniser(self.declarations)
+
+    @cached_property
     def absent(self) -> set[str]:
         """The assets that had been dropped by then, or were yet to be made."""
         assets, moment = self.store.table("assets"), self.moment
         if moment is None:
             return set(assets["asset"].filter(pc.is_valid(assets["dropped_at"])).to_pylist())
         schemas = self.store.select("schemas", ["asset", "valid_from", "valid_to"])
-        has_begun = pc.fill_null(pc.less_equal(schemas["valid_from"], moment), True)
-        there = schemas.filter(pc.and_(has_begun, pc.fill_null(pc.greater(schemas["valid_to"], moment), True)))
+        there = holding(schemas, moment)
         is_unseen = pc.fill_null(pc.greater(assets["first_seen"], moment), False)
         is_gone = pc.fill_null(pc.less_equal(assets["dropped_at"], moment), False)
         ended = schemas["asset"].filter(pc.less_equal(schemas["valid_to"], moment))

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lineage_miner.audit.known_assets import KnownAssets
 from lineage_miner.designs.code import Code
 from lineage_miner.dialects import dialect_named
 from lineage_miner.graph.graph import Graph
-from lineage_miner.graph.schemas import own_columns
 from lineage_miner.graph.times import Moment, moment_of
 from lineage_miner.graph.walk import Row
 from lineage_miner.model import DECLARED, SQL_CODE, STAR
@@ -70,7 +70,7 @@ def drift(graph: Graph, code: Iterable[Code], *, as_of: Moment = None) -> list[D
     for edge in (*graph.edges(as_of=as_of), *graph.edges(columns=True, as_of=as_of)):
         if edge["source"] != edge["target"] and edge["method"] not in (SQL_CODE, DECLARED):
             observed[edge["target"].lower()].add(edge, edge["job"])
-    known = _Known(graph, as_of)
+    known = KnownAssets(graph.store, moment_of(as_of))
     designed: dict[str, _Inputs] = defaultdict(_Inputs)
     writers: dict[str, tuple[str, Code]] = {}
     doubted, rows = set(), []
@@ -101,43 +101,15 @@ def _compared(target: str, writer: Code, designed: _Inputs, observed: _Inputs, *
             yield Drift(status, source, column, target, into, where, writer.owner, seen[1] if seen else None, detail)
 
 
-class _Known:
-    """The assets of a store, by the last part of their names."""
-
-    def __init__(self, graph: Graph, as_of: Moment) -> None:
-        self._store, self._moment = graph.store, moment_of(as_of)
-        self._assets: dict[str, list[str]] = defaultdict(list)
-        for asset in graph.store.table("assets")["asset"].to_pylist():
-            self._assets[asset.rpartition(".")[2].lower()].append(asset)
-
-    def find(self, name: str, system: str = "") -> str | None:
-        """Code often leaves out the database, and always the system."""
-        lowered = name.lower()
-        endings = (f".{lowered}", f":{lowered}")
-        found = [a for a in self._assets.get(lowered.rpartition(".")[2], ()) if f".{a}".lower().endswith(endings)]
-        exact = [asset for asset in found if asset.lower() in (lowered, f"{system}:{lowered}")]
-        return exact[0] if exact else found[0] if len(found) == 1 else None
-
-    def tables_in(self, code: Code) -> dict[str, list[str]]:
-        """The columns of the tables that some code may mention, as the store has them or else as dbt has."""
-        assets = [asset for word in sorted(code.words) for asset in self._assets.get(word, ()) if ":" not in asset]
-        stored = {asset: own_columns(self._store, asset, self._moment) for asset in assets}
-        closed = {asset: columns for asset, columns in stored.items() if columns and STAR not in columns}
-        return code.mentioned_tables() | closed
-
-
-def _designed(code: Code, known: _Known) -> tuple[list[Row], list[str]]:
+def _designed(code: Code, known: KnownAssets) -> tuple[list[Row], list[str]]:
     """With the reasons for which there may be more."""
-    tables = known.tables_in(code)
-    databases = {name.rsplit(".", 2)[0] for name in tables if name.count(".") > 1}
-    database = code.database or (databases.pop() if len(databases) == 1 else None)
-    edges, doubts = code.lineage(tables, database)
+    edges, doubts = code.lineage(*known.setting_of(code))
     engine = dialect_named(code.dialect).engine
     named = [edge | {end: known.find(edge[end], engine) or edge[end] for end in ("source", "target")} for edge in edges]
     return [edge for edge in _bridged(named, known) if edge["source"] != edge["target"]], doubts
 
 
-def _bridged(edges: list[Row], known: _Known) -> list[Row]:
+def _bridged(edges: list[Row], known: KnownAssets) -> list[Row]:
     """A table that a script fills, reads, and that no log shows is taken for scratch, which the store bridges too."""
     between = {edge["target"] for edge in edges} & {edge["source"] for edge in edges}
     for scratch in sorted(name for name in between if not known.find(name)):

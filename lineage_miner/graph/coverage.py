@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -47,11 +47,11 @@ def gaps(store: StoreReader, moment: datetime | None) -> list[Row]:
 
 
 def gaps_in_full(store: StoreReader, moment: datetime | None) -> list[Row]:
-    """Each with its `shape_id`, and the `days` on which it was seen."""
+    """Each with its `shape_id`, and its statements on each of its `days`."""
     groups: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
-    days: list[list[Condition]] = [[Between("day", None, moment.date())], [Among("day", [None])]] if moment else [[]]
+    spans: list[list[Condition]] = [[Between("day", None, moment.date())], [Among("day", [None])]] if moment else [[]]
     totals: dict[str, Function] = {"statements": "sum", "line": "min"}
-    for where in days:
+    for where in spans:
         for row in store.totals("gaps", ["reason", "detail", "shape_id", "day", "file"], totals, where).to_pylist():
             groups[row["reason"], row["detail"], row["shape_id"]].append(row)
     texts = statement_texts(store, {shape_id for _, _, shape_id in groups})
@@ -60,7 +60,10 @@ def gaps_in_full(store: StoreReader, moment: datetime | None) -> list[Row]:
         file, line = min((row["file"], row["line"]) for row in group)
         place = {"file": file, "line": line, "statement": texts.get(shape_id), "remedy": _REMEDIES.get(reason)}
         rows.append({"reason": reason, "detail": detail, **_over_days(group), **place})
-        rows[-1] |= {"shape_id": shape_id, "days": {row["day"] for row in group} - {None}}
+        days: Counter[date] = Counter()
+        for row in (row for row in group if row["day"]):
+            days[row["day"]] += row["statements"]
+        rows[-1] |= {"shape_id": shape_id, "days": days}
     return sorted(rows, key=lambda row: (-row["statements"], row["reason"], row["detail"], row["statement"] or ""))
 
 

@@ -33,9 +33,8 @@ def is_holding(table: Any, moment: datetime | None) -> Any:
     holds = pc.is_null(table["valid_to"])
     if moment:
         then = pa.scalar(moment, table["valid_to"].type)
-        holds = pc.and_(
-            pc.less_equal(table["valid_from"], then), pc.or_kleene(holds, pc.greater(table["valid_to"], then))
-        )
+        has_begun = pc.fill_null(pc.less_equal(table["valid_from"], then), True)
+        holds = pc.and_(has_begun, pc.or_kleene(holds, pc.greater(table["valid_to"], then)))
     return holds
 
 

@@ -8,6 +8,10 @@ from difflib import SequenceMatcher
 
 _WORD = re.compile(r"\s*(?:\w+|\S)")
 _NAME = re.compile(r"""[^\W\d][\w$]*|"[^"]*"|`[^`]*`|'[^']*'""")
+_CHOOSE_ROWS = set(
+    "left right full cross anti semi distinct union all except minus intersect limit top fetch offset sample "
+    "tablesample asc desc".split()
+)
 _CONTEXT = 5
 _MOST_WORDS_ALIGNED = 1000
 """Aligning takes quadratic time. A longer stretch between the first and last difference counts as one."""
@@ -71,3 +75,45 @@ def _differences(old: list[str], new: list[str]) -> list[_Difference]:
         return [(was, now)]
     steps = SequenceMatcher(None, old[was], new[now], autojunk=False).get_opcodes()
     return [(slice(head + a, head + b), slice(head + c, head + d)) for step, a, b, c, d in steps if step != "equal"]
+
+
+def bare_words(text: str) -> list[str]:
+    """Without what may differ between two spellings of one statement: case, quotes and qualifiers.
+
+    >>> " ".join(bare_words('SELECT o."id" FROM prod.raw.orders AS o'))
+    'select id from orders o'
+    """
+    unqualified = re.sub(r"[^\W\d][\w$]*\s*\.\s*", "", re.sub(r'["`]', "", text.lower()))
+    return [word for word in map(str.strip, _WORD.findall(unqualified)) if word != "as"]
+
+
+def joined(words: list[str]) -> str:
+    return re.sub(
+        r" (?=[),.:])|(?<=[(.:]) |(?<=[<>!|]) (?=[=>|])|(?<=\w) (?=\()|(?<=') (?=\?)|(?<=\?) (?=')", "", " ".join(words)
+    )
+
+
+def plainly(text: str) -> str:
+    """
+    >>> plainly("ROUND( o.amount*r.rate ,? ) <> '?'")
+    "round(amount * rate, ?) <> '?'"
+    """
+    return joined(bare_words(text))
+
+
+def query_in(words: list[str]) -> list[str]:
+    """Without the CREATE or INSERT around it, which tools add and change.
+
+    >>> " ".join(query_in(bare_words("create table t__dbt_tmp as (select f(a) from s);")))
+    'select f ( a ) from s'
+    """
+    is_wrapper = words[:1] in (["create"], ["insert"])
+    query = words[next((i for i, word in enumerate(words) if word in ("select", "with") and is_wrapper), 0) :]
+    while query and (query[-1] == ";" or (query[-1] == ")" and query.count(")") > query.count("("))):
+        query.pop()
+    return query
+
+
+def choice_of_rows(words: list[str]) -> list[str]:
+    """The keywords that decide which rows come out, and that leave no mark on any edge."""
+    return [word for word in words if word in _CHOOSE_ROWS]

@@ -119,6 +119,9 @@ class Tracer:
         found = (among(held(self._store, t, self._moment, hints=self._with_hints), end, assets) for t in tables)
         return as_they_stood(self._store, [edge for each in found for edge in each.to_pylist()], self._moment)
 
+    def former_names(self, asset: str) -> set[str]:
+        return set(self._old_names.get(asset, ()))
+
     @cached_property
     def _old_names(self) -> dict[str, list[str]]:
         return old_names(self._store, self._moment)

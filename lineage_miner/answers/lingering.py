@@ -1,0 +1,66 @@
+"""Where values that once flowed still are. An edge's end does not take back the rows that it brought."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from datetime import datetime, timezone
+from functools import cache
+
+from lineage_miner.answers.inquiry import Inquiry
+from lineage_miner.graph.names import Node
+from lineage_miner.graph.walk import Hop, Passes, Reached
+from lineage_miner.store.selections import Among, Between, Condition
+
+STILL = datetime.max.replace(tzinfo=timezone.utc)
+_CLEARING = ("replace", "rename", "drop")
+_LEAVE_THEIR_ROWS = ("job_changed", "logic_changed")
+
+
+class Lingering:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry = inquiry
+        self._cleared = cache(self._times_cleared)
+
+    def reach(self, start: Node, passes: Passes) -> tuple[Reached, dict[Node, datetime]]:
+        """All that the values of a column have ever reached, and until when each held them."""
+        tracer = self._inquiry.tracer_of_the_past
+        arcs: dict[Node, dict[tuple[Hop, Node], None]] = defaultdict(dict)
+
+        def noted(near: Node, hop: Hop, far: Node) -> bool:
+            if is_open := passes(near, hop, far):
+                arcs[near][hop, far] = None
+            return is_open
+
+        tracer.reach([start], "downstream", indirect=False, passes=noted)
+        until, waiting = {start: STILL}, [start]
+        while waiting:
+            near = waiting.pop()
+            for hop, far in arcs[near]:
+                end = self._held_until(hop, far, until[near])
+                if end and (far not in until or until[far] < end):
+                    until[far] = end
+                    waiting.append(far)
+
+        def brought_them(near: Node, hop: Hop, far: Node) -> bool:
+            """The last of them, that is."""
+            return (hop, far) in arcs[near] and far in until and self._held_until(hop, far, until[near]) == until[far]
+
+        return tracer.reach([start], "downstream", indirect=False, passes=brought_them), until
+
+    def _held_until(self, hop: Hop, far: Node, source_until: datetime) -> datetime | None:
+        """None if the edge began only after its source was clean."""
+        if hop.valid_from and hop.valid_from >= source_until:
+            return None
+        end = hop.valid_to or STILL
+        last_chance = min(source_until, end)
+        if last_chance == STILL or self._inquiry.type(far.asset) == "view":
+            return last_chance
+        cleared = self._cleared(far.asset)
+        next_cleared = next(iter(cleared[bisect_left(cleared, last_chance) :]), STILL)
+        return next_cleared if hop.ended_by in _LEAVE_THEIR_ROWS else min(next_cleared, end)
+
+    def _times_cleared(self, asset: str) -> list[datetime]:
+        where: list[Condition] = [Among("target", [asset]), Among("action", _CLEARING)]
+        runs = self._inquiry.store.select("runs", ["at"], [*where, Between("at", None, self._inquiry.moment)])
+        return sorted(runs["at"].to_pylist())

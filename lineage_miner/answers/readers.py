@@ -1,0 +1,83 @@
+"""The consumers at the ends of a walk."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from functools import cache
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from lineage_miner.answers.inquiry import Inquiry
+from lineage_miner.graph.names import Node
+from lineage_miner.graph.walk import Row
+from lineage_miner.model import STAR
+from lineage_miner.store.selections import Among, Between, Condition
+
+_WHO = ["consumer", "identified_by", "tool", "labels", "account", "role", "client"]
+
+
+class Reading(NamedTuple):
+    node: Node
+    consumer: str
+    tool: str | None
+    owner: str | None
+    last_seen: datetime
+
+
+def readers(inquiry: Inquiry, nodes: Collection[Node], jobs: Collection[str | None]) -> list[Reading]:
+    """Who names one of these, apart from `jobs`. One who reads through a view counts at the view."""
+    wholes = {node.asset: node for node in nodes if node.column == STAR} | {n.asset: n for n in nodes if not n.column}
+    columns: dict[str, list[Node]] = {}
+    for node in (node for node in nodes if node.column not in (None, STAR)):
+        columns.setdefault(node.asset, []).append(node)
+    names = {STAR, *(node.column for each in columns.values() for node in each)}
+    found = [(wholes[row["asset"]], row) for row in _reads(inquiry, wholes, [None])]
+    found += (
+        (node, row)
+        for row in _reads(inquiry, columns, names)
+        for node in columns[row["asset"]]
+        if row["column"] in (node.column, STAR)
+    )
+    found = [(node, row) for node, row in found if row["consumer"] not in jobs]
+    stopped = _stopped(inquiry, {row["consumer"] for _, row in found})
+    owner = cache(lambda *who: _owner(inquiry, who))
+    latest: dict[tuple[Node, str], Reading] = {}
+    for node, row in sorted(found, key=lambda each: each[1]["last_seen"]):
+        if (end := stopped.get((node.asset, row["consumer"]))) is None or end < row["last_seen"]:
+            tool = row["tool"]
+            latest[node, row["consumer"]] = Reading(
+                node, row["consumer"], tool, owner(*map(row.get, _WHO)), row["last_seen"]
+            )
+    return list(latest.values())
+
+
+def _reads(inquiry: Inquiry, assets: Collection[str], columns: Collection[str | None]) -> Iterator[Row]:
+    if assets:
+        moment = inquiry.moment
+        where: list[Condition] = [Among("asset", assets), Among("column", columns)]
+        where += [Between("day", None, moment.date()), Between("first_seen", None, moment)] if moment else []
+        who = _WHO if inquiry.declarations else ["consumer", "tool"]
+        reads = inquiry.store.totals("reads", ["asset", "column", "via", *who], {"last_seen": "max"}, where)
+        for row in reads.filter(pc.equal(pc.list_value_length(reads["via"]), 0)).to_pylist():
+            yield row | {"last_seen": min(row["last_seen"], moment)} if moment else row
+
+
+def _stopped(inquiry: Inquiry, consumers: set[str]) -> dict[tuple[str, str], datetime]:
+    """When each job that no longer builds anything from an asset stopped."""
+    where: list[Condition] = [Among("job", consumers), Between("valid_from", None, inquiry.moment)]
+    ends: dict[tuple[str, str], list[datetime | None]] = {}
+    for edge in inquiry.store.select("edges", ["source", "job", "valid_to"], where).to_pylist():
+        has_ended = edge["valid_to"] and edge["valid_to"] <= (inquiry.moment or edge["valid_to"])
+        ends.setdefault((edge["source"], edge["job"]), []).append(edge["valid_to"] if has_ended else None)
+    return {key: max(filter(None, times)) for key, times in ends.items() if all(times)}
+
+
+def _owner(inquiry: Inquiry, who: tuple[str | None, ...]) -> str | None:
+    if inquiry.recogniser is None:
+        return None
+    from lineage_miner.audit.reads import Reader
+
+    declared = inquiry.recogniser.consumers(Reader._make([*who, None]))
+    return next((consumer.owner for consumer in declared if consumer.owner), None)

@@ -1,0 +1,156 @@
+"""What changed upstream of a wrong table or column, the likeliest cause first. docs/root-cause.md has the weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime, time, timedelta, timezone
+from typing import NamedTuple
+
+from lineage_miner.answers import signals
+from lineage_miner.answers.cone import Cone
+from lineage_miner.answers.inquiry import Inquiry
+from lineage_miner.answers.signals import Suspect
+from lineage_miner.errors import ConfigError
+from lineage_miner.graph.checks import checks
+from lineage_miner.graph.coverage import days_without_logs
+from lineage_miner.graph.edges import grouped
+from lineage_miner.graph.history import histories
+from lineage_miner.graph.names import Node
+from lineage_miner.graph.statements import bare_words, choice_of_rows, excerpts
+from lineage_miner.graph.times import minute
+from lineage_miner.graph.walk import Row, path_to
+
+_LOOK_BACK = timedelta(35)
+"""For what is usual, and for changes that took a monthly job to arrive."""
+_ONE_LOAD = timedelta(hours=1)
+_WEIGHTS = {"logic": 0.9, "source": 0.9, "schema": 0.85, "schedule": 0.4}
+_HARMLESS, _GAP, _OVERTAKEN = 0.1, 0.15, 0.75
+_OFF_THE_PATH, _NOT_ARRIVED, _EXPLAINED, _MAY_BE_EXPLAINED = 0.15, 0.25, 0.5, 0.85
+_SYMPTOMS = ("failed_run", "missing_run", "late_run", "rows", "failed_check")
+_CAN_EXPLAIN = 0.5
+
+
+class Causes(NamedTuple):
+    rows: list[Row]
+    gaps: list[Row]
+
+
+def root_cause(inquiry: Inquiry, wrong: Node, since: datetime) -> Causes:
+    """`since` is when it was last known to be right."""
+    logs_until = inquiry.store.published["logs_until"] or since
+    until = min(inquiry.moment or logs_until, logs_until)
+    if since > until:
+        end = "--as-of" if until < logs_until else "the end of the logs"
+        raise ConfigError(f"--since is after {end}, {minute(until)}. Give a time at which it was still right.")
+    start = max(since, datetime.min.replace(tzinfo=timezone.utc) + _LOOK_BACK) - _LOOK_BACK
+    cone = Cone(inquiry, wrong, since, start)
+    gaps = [gap for gap in inquiry.doubts.about(cone.assets, columns=True, reads=False) if _is_recent(gap, since)]
+    found = [*_changes(inquiry, cone.assets, start), *_of_runs(inquiry, cone, start, until), *_of_gaps(gaps, since)]
+    rows = [row for suspect in sorted(found, key=lambda s: s.at) if (row := _judged(suspect, cone, since))]
+    _discount_consequences(rows, cone)
+    rows.sort(key=lambda row: (-row["score"], row["at"], -row["depth"], row["asset"], row["column"] or ""))
+    return Causes(rows, gaps)
+
+
+def _changes(inquiry: Inquiry, assets: set[str], start: datetime) -> Iterator[Suspect]:
+    for rows in histories(inquiry.store, [Node(asset) for asset in sorted(assets)], inquiry.moment).values():
+        # An asset's first filling changes nothing, and `signals` sees missing runs sooner.
+        changes = [
+            row
+            for row in rows
+            if row["at"] and row["at"] >= start
+            if row["breaking"] or row["column"]
+            if row["kind"] != "schedule" or row["action"] == "changed"
+        ]
+        for row in changes:
+            before, after, weight = row["before"], row["after"], _WEIGHTS[row["kind"]] if row["breaking"] else _HARMLESS
+            if row["change"] == "statement changed":
+                near = [c for c in changes if c is not row and c["breaking"] and abs(c["at"] - row["at"]) <= _ONE_LOAD]
+                if near and choice_of_rows(bare_words(before or "")) == choice_of_rows(bare_words(after or "")):
+                    continue  # the others say how
+                before, after = excerpts(before, after) if before and after else (before, after)
+            elif row["column"] is None and before and after:
+                before, after = _unshared(row["before"], row["after"]), _unshared(row["after"], row["before"])
+            yield Suspect(
+                row["asset"], row["at"], row["kind"], row["change"], weight, row["job"], row["column"], before, after
+            )
+
+
+def _unshared(formula: str, other: str) -> str | None:
+    return "; ".join(part for part in formula.split("; ") if part not in other.split("; ")) or None
+
+
+def _of_runs(inquiry: Inquiry, cone: Cone, start: datetime, until: datetime) -> Iterator[Suspect]:
+    store, no_logs = inquiry.store, days_without_logs(inquiry.store)
+    for asset, of_asset in grouped(cone.runs, "target").items():
+        by_job = grouped(of_asset, "job")
+        for job, of_job in by_job.items():
+            runs_ = signals.executions(of_job)
+            yield from signals.code_versions(runs_)
+            yield from signals.jumps(runs_)
+            if inquiry.type(asset) == "view":
+                continue
+            failures = list(signals.failures([run for run in cone.failed[asset] if run["job"] == job], of_job, until))
+            taken_over = [each[0]["at"] for each in by_job.values() if each[0]["at"] > of_job[-1]["at"]]
+            for late in signals.timing(runs_, min([until, *taken_over]), no_logs):
+                if not any(failure.until == late.until for failure in failures):
+                    failures.append(late)
+            for suspect in failures:
+                is_overtaken = cone.overtook(asset, suspect.at, suspect.until or suspect.at)
+                yield suspect._replace(weight=max(suspect.weight, _OVERTAKEN)) if is_overtaken else suspect
+    yield from signals.failed_checks(checks(store, cone.assets, start, inquiry.moment))
+
+
+def _is_recent(gap: Row, since: datetime) -> bool:
+    return gap["last_day"] is None or gap["last_day"] >= since.date()
+
+
+def _of_gaps(gaps: list[Row], since: datetime) -> Iterator[Suspect]:
+    """A statement that is new and was not understood may be the change."""
+    for gap in (gap for gap in gaps if gap["statements"] and gap["first_day"] and gap["first_day"] >= since.date()):
+        at = max(since, datetime.combine(gap["first_day"], time.min, timezone.utc))
+        for asset in gap["names"]:
+            words = f"on this day a new statement names it, and was not understood: {gap['reason']}"
+            yield Suspect(asset, at, "gap", words, _GAP, after=gap["statement"])
+
+
+def _judged(suspect: Suspect, cone: Cone, since: datetime) -> Row | None:
+    """None for what had already arrived, or was over, while all was still right."""
+    asset, wrong = suspect.asset, cone.wrong.asset
+    arrived = suspect.at if suspect.until else cone.arrivals(asset, suspect.at).get(wrong)
+    if arrived is None and suspect.kind == "schema":  # a job that it breaks leaves all below it stale
+        arrived = cone.next_failure_below(asset, suspect.at)
+    if max(suspect.at, suspect.until or arrived or suspect.at) < since:
+        return None
+    score, notes = suspect.weight, []
+    former_name = suspect.before if suspect.change.startswith("column renamed") else suspect.column
+    if not (cone.uses(asset, suspect.column) or cone.uses(asset, former_name)):
+        score *= _OFF_THE_PATH
+        notes.append(f"{cone.wrong} does not use this column")
+    if arrived is None:
+        score *= _NOT_ARRIVED
+        notes.append(f"no run has carried it to {wrong} yet")
+    path = [node.asset for node in path_to(Node(asset), cone.reached)][::-1]
+    told = {key: value for key, value in suspect._asdict().items() if key not in ("weight", "until")}
+    judged = {"score": round(score, 3), "depth": len(path) - 1, "arrived_at": arrived, "notes": notes, "path": path}
+    return {key: told[key] for key in ("asset", "change", "at")} | told | judged
+
+
+def _discount_consequences(rows: list[Row], cone: Cone) -> None:
+    """What comes after a likely cause, and below it, may well follow from it."""
+    likely = sorted((row for row in rows if row["score"] >= _CAN_EXPLAIN), key=lambda row: (row["at"], -row["score"]))
+    for row in rows:
+        if cause := next((cause for cause in likely if _may_explain(cause, row, cone)), None):
+            is_symptom = row["kind"] in _SYMPTOMS
+            score = min(row["score"], cause["score"]) * _EXPLAINED if is_symptom else row["score"] * _MAY_BE_EXPLAINED
+            row["score"] = round(score, 3)
+            row["notes"].append(f"may follow from {cause['asset']} on {minute(cause['at'])}")
+
+
+def _may_explain(cause: Row, row: Row, cone: Cone) -> bool:
+    """Nobody edits a job because a run was late, and the edits of one job do not cause one another."""
+    is_edit, is_symptom = cause["kind"] not in _SYMPTOMS, row["kind"] in _SYMPTOMS
+    if not is_symptom and (not is_edit or cause["asset"] == row["asset"]):
+        return False
+    is_before = cause["at"] < row["at"] or (cause["at"] == row["at"] and is_edit and is_symptom)
+    return is_before and cone.is_above(cause["asset"], row["asset"])

@@ -1,0 +1,1 @@
+"""Rules about the graph, written in YAML and run as tests."""

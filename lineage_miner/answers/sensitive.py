@@ -1,0 +1,126 @@
+"""Every place and consumer that labelled values reach."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from lineage_miner.answers.inquiry import Inquiry
+from lineage_miner.answers.labels import labelled
+from lineage_miner.answers.lingering import STILL, Lingering
+from lineage_miner.answers.readers import readers
+from lineage_miner.answers.tokenisers import Tokenisers
+from lineage_miner.errors import ConfigError
+from lineage_miner.graph.edges import grouped
+from lineage_miner.graph.names import Node
+from lineage_miner.graph.walk import Hop, Reached, Row, path_to
+from lineage_miner.model import STAR
+from lineage_miner.naming.patterns import matches
+
+_UNLABELLED = "unlabelled"
+_TYPES = {"location": "export", "stage": "export"}
+
+
+class Spread(NamedTuple):
+    places: list[Row]
+    gaps: list[Row]
+
+
+def sensitive(inquiry: Inquiry, node: Node | None = None, label: str | None = None) -> Spread:
+    """Of all labelled columns, or those of one asset or label. One that is asked for by name needs no label."""
+    places = list(_Spreading(inquiry).places(_origins(inquiry, node, label)))
+    holding = [place for place in places if place["status"] != "stopped"]
+    by_node = grouped(({"node": Node(place["asset"], place["column"])} | place for place in holding), "node")
+    jobs = {(place["origin"], place["job"]) for place in places}
+    for read in readers(inquiry, by_node, ()):
+        for place in (place for place in by_node[read.node] if (place["origin"], read.consumer) not in jobs):
+            who = {"consumer": read.consumer, "type": read.tool or "consumer", "owner": read.owner, "job": None}
+            how = {"depth": place["depth"] + 1, "last_read": read.last_seen, "path": [*place["path"], read.consumer]}
+            places.append({key: place[key] for key in places[0]} | who | how | {"expression": None})
+    places.sort(key=lambda p: (p["label"], p["origin"], p["depth"], p["asset"], p["column"] or "", p["consumer"] or ""))
+    return Spread(places, inquiry.doubts.about({place["asset"] for place in holding}, columns=True))
+
+
+def labels_reaching(inquiry: Inquiry) -> dict[Node, set[str]]:
+    """With no column, or with `*`, a label is somewhere in the asset."""
+    labels = defaultdict(set)
+    for place in _Spreading(inquiry).places(labelled(inquiry)):
+        if place["status"] != "stopped":
+            labels[Node(place["asset"], place["column"])].add(place["label"])
+    return dict(labels)
+
+
+def _origins(inquiry: Inquiry, node: Node | None, label: str | None) -> dict[Node, set[str]]:
+    known = labelled(inquiry)
+    origins = known
+    if node and node.column:
+        origins = {node: known.get(node, set()) | known.get(Node(node.asset, STAR), set())}
+    elif node:
+        origins = {each: labels for each, labels in known.items() if each.asset == node.asset}
+    if node and not any(origins.values()):
+        return {Node(node.asset, node.column or STAR): {(label or _UNLABELLED).lower()}}
+    if not known:
+        raise ConfigError(
+            "Nothing has a label of sensitivity. Name a column, or give --declared with labelled columns."
+        )
+    wanted = {each: {name for name in labels if matches([label or "*"], name)} for each, labels in origins.items()}
+    if not any(wanted.values()):
+        raise ConfigError(
+            f"Nothing there is labelled {label}. Labels: {', '.join(sorted(set().union(*origins.values())))}."
+        )
+    return wanted
+
+
+class _Spreading:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry, self._lingering = inquiry, Lingering(inquiry)
+        self._tokenisers = cache(lambda label: Tokenisers(inquiry, label))
+
+    def places(self, origins: dict[Node, set[str]]) -> Iterator[Row]:
+        self._inquiry.tracer_of_the_past.reach(
+            origins, "downstream", indirect=False
+        )  # looks up all their edges at once
+        for origin, labels in origins.items():
+            for label in labels:
+                yield from self._of(origin, label)
+
+    def _of(self, origin: Node, label: str) -> Iterator[Row]:
+        inquiry, stopping = self._inquiry, self._tokenisers(label).stopping
+        stops: dict[Node, tuple[Node, Hop]] = {}
+
+        def carries(near: Node, hop: Hop, far: Node) -> bool:
+            if stopping(hop) and hop.valid_to is None:
+                stops[far] = near, hop
+            return not stopping(hop)
+
+        reached, until = self._lingering.reach(origin, carries)
+        bare = inquiry.tracer_of_the_past.reach(
+            [origin], "downstream", indirect=False, passes=lambda near, hop, far: not hop.masked and far in until
+        )
+
+        def row(node: Node, hop: Hop, path: list[Node], status: str) -> Row:
+            kind = inquiry.type(node.asset)
+            return {
+                "label": label, "origin": str(origin), "asset": node.asset, "column": node.column, "consumer": None,
+                "type": _TYPES.get(kind or "", kind), "owner": inquiry.owner(node.asset), "status": status,
+                "masked": node != origin and node not in bare and status != "stopped", "depth": len(path) - 1,
+                "job": hop.job, "expression": hop.expression, "last_read": None, "path": list(map(str, path)),
+            }  # fmt: skip
+
+        present = {node for node, end in until.items() if end == STILL and node.asset not in inquiry.absent}
+        if origin in present:
+            yield row(origin, Hop(""), [origin], "labelled")
+        for node in present & reached.keys():
+            path = path_to(node, reached)
+            yield row(node, reached[node].hop, path, _status(path, reached))
+        for node, (near, hop) in stops.items():
+            if near in present and node not in present:
+                yield row(node, hop, [*path_to(near, reached), node], "stopped")
+
+
+def _status(path: list[Node], reached: Reached) -> str:
+    if reached[path[-1]].is_unplaced:
+        return "possible"
+    return "left_over" if any(reached[node].hop.valid_to for node in path[1:]) else "flows"

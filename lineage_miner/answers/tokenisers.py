@@ -1,0 +1,74 @@
+"""Whether an edge hides a labelled value, through a declared function or job. Where that is not sure, it does not."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from lineage_miner.answers.inquiry import Inquiry
+from lineage_miner.graph.coverage import statement_texts
+from lineage_miner.graph.walk import Hop
+from lineage_miner.naming.patterns import matches
+
+_CALL = re.compile(r"([\w$.]+)\s*\(")
+_SEVERAL_WAYS_IN = re.compile(r"\b(?:union|merge|conflict|duplicate|insert\s+(?:all|first))\b|;\s*\S", re.IGNORECASE)
+_NO_VALUES = re.compile(
+    r"\bas\s+\w+|[\w.]+\s*(?:=|<>|!=|\bis\b)|\binsert\s*(?:into\s+[\w.]+\s*)?\([^()]*\)|\bon\s+[\w.]+\s*=\s*[\w.]+"
+)
+
+
+class Tokenisers:
+    def __init__(self, inquiry: Inquiry, label: str) -> None:
+        declared = inquiry.declarations.tokenisers if inquiry.declarations else ()
+        own = [each for each in declared if not each.labels or matches(each.labels, label)]
+        self._jobs = [each.job for each in own if each.job]
+        self._functions = [each.function for each in own if each.function]
+        self._text = cache(lambda shape_id: statement_texts(inquiry.store, [shape_id]).get(shape_id, ""))
+        self.stopping = cache(self._stopping)
+
+    def _stopping(self, hop: Hop) -> str | None:
+        """The job or function at which a label stops on this edge."""
+        if hop.job and matches(self._jobs, hop.job):
+            return hop.job
+        column = (hop.near_column or "").lower()
+        outside, calls = self._without_calls(hop.expression or "")
+        if not calls or _mentions(outside, column):
+            return None
+        # An edge keeps only its last expression, in which the column may go by an alias, inside the call or outside.
+        if not any(_mentions(inside, column) for inside in calls.values()) and re.search(r"\w(?![\w\s]*\()", outside):
+            return None
+        # It also keeps only one of several expressions, as in the branches of a UNION.
+        text = "" if hop.masked else self._text(hop.shape_id)
+        if _SEVERAL_WAYS_IN.search(text) and _mentions(re.sub(_NO_VALUES, " ", self._without_calls(text)[0]), column):
+            return None
+        return min(calls)
+
+    def _without_calls(self, text: str) -> tuple[str, dict[str, str]]:
+        """What is left without the calls of declared functions, and what each function is given."""
+        text, calls, place = re.sub(r'["`]', "", text.lower()), dict[str, str](), 0
+        while call := _CALL.search(text, place):
+            place = call.end()
+            if self._is_declared(call[1]) and (end := _closing(text, place)):
+                calls[call[1]] = f"{calls.get(call[1], '')} {text[place:end]}"
+                text, place = f"{text[: call.start()]}?{text[end + 1 :]}", call.start()
+        return text, calls
+
+    def _is_declared(self, name: str) -> bool:
+        """Either side may leave out the function's schema."""
+        parts = name.split(".")
+        tails = [".".join(parts[start:]) for start in range(len(parts))]
+        patterns = self._functions + [each.rpartition(".")[2] for each in self._functions if len(parts) == 1]
+        return any(matches([pattern for pattern in patterns if pattern != "*"], tail) for tail in tails)
+
+
+def _closing(text: str, start: int) -> int | None:
+    depth = 1
+    for bracket in re.compile(r"[()]").finditer(text, start):
+        depth += 1 if bracket[0] == "(" else -1
+        if not depth:
+            return bracket.start()
+    return None
+
+
+def _mentions(text: str, column: str) -> bool:
+    return re.search(rf"(?<![\w$]){re.escape(column)}(?![\w$])", text) is not None
