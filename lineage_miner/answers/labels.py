@@ -22,7 +22,7 @@ def labelled(inquiry: Inquiry) -> dict[Node, set[str]]:
         found = [column for column in columns[asset] if matches([pattern], column)] if pattern else [STAR]
         # A column that no log names may still be behind a `select *`.
         said += ((Node(asset, name), label) for name in found or ([pattern] if is_literal(pattern or "*") else []))
-    labels = defaultdict(set)
+    labels: dict[Node, set[str]] = defaultdict(set)
     for node, label in said:
         if names := {name.strip().lower() for name in (label or "").split(",")} - {"", *NOT_SENSITIVE}:
             labels[node] |= names

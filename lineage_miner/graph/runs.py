@@ -8,6 +8,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
+from lineage_miner.graph.edges import among
 from lineage_miner.graph.walk import Row
 from lineage_miner.identity import identify
 from lineage_miner.model import Outcome
@@ -36,11 +37,15 @@ def last_writes(store: StoreReader, assets: Collection[str] | None, moment: date
 
 def latest_runs(store: StoreReader, assets: Collection[str] | None, moment: datetime | None) -> dict[str, Row]:
     """The last run that brought rows to each asset."""
-    last = last_writes(store, assets, moment)
-    times = set(last.values())
-    where = [Among("day", {at.date() for at in times}), Among("at", times), Among("target", last)]
-    found = _told(store, store.select("runs", _FIELDS, [*where, Among("action", FILLING)]))
-    return {run["target"]: run for run in found if run["at"] == last[run["target"]]}
+    return {asset: run for (asset, _), run in runs_at(store, set(last_writes(store, assets, moment).items())).items()}
+
+
+def runs_at(store: StoreReader, wanted: set[tuple[str, datetime]]) -> dict[tuple[str, datetime], Row]:
+    """The runs that brought rows to some assets at some instants."""
+    times, assets = {at for _, at in wanted}, {asset for asset, _ in wanted}
+    where = [Among("day", {at.date() for at in times}), Among("target", assets), Among("action", FILLING)]
+    found = _told(store, among(store.select("runs", _FIELDS, where), "at", times))  # many times are slow to plan
+    return {key: run for run in found if (key := (run["target"], run["at"])) in wanted}
 
 
 def failed_runs(store: StoreReader, known: list[Row], since: datetime | None, moment: datetime | None) -> list[Row]:

@@ -12,7 +12,7 @@ from lineage_miner.graph.walk import Row
 
 
 class Backing:
-    """A day is complete for an asset if every log has it, hardly any statement hides its tables, and no gap names it."""
+    """A day is complete for an asset if every log has it, few statements hide their tables, and no gap names it."""
 
     def __init__(self, inquiry: Inquiry, first: date, last: date, assets: Collection[str]) -> None:
         store = inquiry.store
@@ -28,7 +28,7 @@ class Backing:
                 self._naming[asset].append(gap)
             blind.update(gap["days"] if gap["hides_names"] else {})
         logged: Counter[date] = Counter()
-        missing = set()
+        missing: set[date] = set()
         for row in store.table("coverage").to_pylist():
             logged[row["day"]] += row["statements"] if row["status"] in ("used", "gap") else 0
             missing.update([row["day"]] if row["status"] == "no_logs" else ())

@@ -109,7 +109,7 @@ def _no_shared_upstream(inquiry: Inquiry, test: NoSharedUpstream) -> _Judged:
 
     (training, to_training), (testing, to_test) = upstream(test.training), upstream(test.test)
     shared = training & testing
-    findings = []
+    findings: list[Finding] = []
     for node in shared:
         left, right = path_to(node, to_training), path_to(node, to_test)
         if shared.isdisjoint(left[:-1]) or shared.isdisjoint(right[:-1]):  # what lies above it says nothing new
