@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, MapType, StructType, TimestampType
 
 from lineage_miner.config import Input
+from lineage_miner.effects.dotted import backticked
 from lineage_miner.errors import InputError
 from lineage_miner.mining.python import Rows, map_rows, shuffle_partitions
 from lineage_miner.sources.files import EVENTS, PARQUET_MAGIC, Files, about, fingerprint
@@ -146,7 +147,7 @@ def typed_rows(spark: SparkSession, place: Input, layout: Layout, paths: list[st
 def as_text(frame: DataFrame, names: list[str]) -> Iterator[Column]:
     """Columns as strings. Instants become numbers, which no session's time zone can shift."""
     for name in names:
-        column = F.col("`" + name.replace("`", "``") + "`")
+        column = F.col(backticked(name))
         kind = frame.schema[name].dataType
         if isinstance(kind, ArrayType | MapType | StructType):
             yield F.to_json(column)

@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from lineage_miner.effects.dotted import parts_of
 from lineage_miner.effects.locations import is_whole
 from lineage_miner.effects.queries import Name
 from lineage_miner.model import Gap, NotUnderstoodError, Reason
 from lineage_miner.plans.lists import lists_in, split
-from lineage_miner.plans.names import DOTTED_NAME, QUOTED_NAME, UNNAMED_SERVER, Names, jdbc_dataset, parts_of
+from lineage_miner.plans.names import DOTTED_NAME, QUOTED_NAME, UNNAMED_SERVER, Names, jdbc_dataset
 from lineage_miner.plans.trees import Node
 
 Verb = Literal["fetch", "append", "overwrite", "create", "view", "declare", "empty", "drop", "rename", "alter"]

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from lineage_miner.dialects import DIALECTS
+from lineage_miner.effects.dotted import parts_of
 from lineage_miner.effects.locations import dataset_at
 from lineage_miner.effects.queries import Name
 from lineage_miner.model import Gap, Reason
@@ -19,13 +20,8 @@ QUOTED_NAME = r"`(?:[^`]|``)+`(?:\.`(?:[^`]|``)+`)*"
 DOTTED_NAME = r"(?:`(?:[^`]|``)+`|[\w-]+)(?:\.(?:`(?:[^`]|``)+`|[\w-]+))*"
 _SESSION_CATALOG = "spark_catalog"
 _SESSION_CLASSES = ("DeltaCatalog", "SessionCatalog", "HoodieCatalog")
-_PART = re.compile(r'`((?:[^`]|``)+)`|"([^"]+)"|\[([^\]]+)\]|([^.]+)')
 _FILE_FORMATS = ("delta", "parquet", "csv", "json", "orc", "avro", "text")
 _MANAGED = re.compile(r"\.db/[^/]+$|warehouse/[^/]+$|/__unitystorage/")
-
-
-def parts_of(written: str) -> list[str]:
-    return [next(filter(None, groups)).replace("``", "`") for groups in _PART.findall(written)]
 
 
 @dataclass

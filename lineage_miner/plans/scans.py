@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from lineage_miner.effects.dotted import parts_of
 from lineage_miner.effects.queries import Name
 from lineage_miner.model import Gap, NotUnderstoodError, Reason
 from lineage_miner.plans.lists import NO_ID, Named, attributes, is_balanced
-from lineage_miner.plans.names import DOTTED_NAME, JDBC, QUOTED_NAME, UNNAMED_SERVER, Names, jdbc_dataset, parts_of
+from lineage_miner.plans.names import DOTTED_NAME, JDBC, QUOTED_NAME, UNNAMED_SERVER, Names, jdbc_dataset
 from lineage_miner.plans.trees import Node
 from lineage_miner.plans.values import Dataset
 

@@ -5,18 +5,15 @@ An alias holds for all time, also before the log shows it. So a new one sends de
 
 from __future__ import annotations
 
-import re
-
 from msgspec.structs import replace
 
 from lineage_miner.effects.actions import Alias, Effects
+from lineage_miner.effects.dotted import parts_of
 from lineage_miner.effects.locations import dataset_at
 from lineage_miner.effects.queries import Name
 from lineage_miner.naming.rules import AssetRules
 from lineage_miner.naming.systems import Systems, in_system
 from lineage_miner.replay.catalog import BEGINNING, Entry, Key
-
-_PART = re.compile(r'"([^"]+)"|([^."]+)')
 
 
 def key_of(name: Name) -> Key:
@@ -35,7 +32,7 @@ def key_called(asset: str) -> Key:
     """
     if "/" in asset:
         return Key(None, None, asset)
-    parts = [quoted or bare for quoted, bare in _PART.findall(asset)]
+    parts = parts_of(asset, quotes='"')
     system, mark, schema = parts[0].partition(":")
     parts = [system + mark, schema, parts[1]] if mark and len(parts) == 2 else parts
     return key_of(Name(tuple(parts))) if len(parts) > 1 else Key(None, None, parts[0])
