@@ -9,21 +9,23 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
+from lineage_miner.effects.dotted import parts_of
 from lineage_miner.model import Gap, How, Reason
 from lineage_miner.plans import reshaping
 from lineage_miner.plans.aggregates import aggregate
 from lineage_miner.plans.leaves import LEAF, Leaves, renamed
 from lineage_miner.plans.lists import NO_ID, Named, attributes, inside, lists_in
-from lineage_miner.plans.names import QUOTED_NAME, parts_of
+from lineage_miner.plans.names import QUOTED_NAME
 from lineage_miner.plans.scans import columns_in
 from lineage_miner.plans.scopes import CUT, LOST, Scope
 from lineage_miner.plans.trees import Node, Plan
-from lineage_miner.plans.values import Attribute, Clause, Rows, Seen, Value, any_of, called, side_by_side
+from lineage_miner.plans.values import Attribute, Clause, Rows, Seen, Value, any_of, behind, called, side_by_side
 
 Rule = Callable[[Node, Rows, Scope], Rows]
 _EXISTENCE = re.compile(r"ExistenceJoin\((\w+)#(\d{1,18})\)")
 _NULL_SAFE_KEY = re.compile(r"\bisnull\([^#()]*#(\d{1,18})L?\)")
 _MOST_ROUNDS = 30
+_STILL_MOVING = Gap(Reason.TOO_COMPLEX, f"a recursion whose values move on for more than {_MOST_ROUNDS} rounds")
 _RANGE_ID = re.compile(r"(?<![\w#])id#(\d{1,18})L")
 
 
@@ -136,11 +138,13 @@ class Operators:
     def _recursive(self, node: Node, outer: Scope | None) -> Rows:
         """In each round, a value may move on by one column."""
         anchor, step = node.below
-        rows = self.rows(anchor, outer)
+        rows = before = self.rows(anchor, outer)
         for _ in rows.columns[:_MOST_ROUNDS]:
             again = Operators(self._plan, self._leaves, is_cut=self._lost is CUT)
             again._ctes, again._so_far = self._ctes, rows
-            rows = _set_operation("Union", [rows, again.rows(step, outer)])
+            before, rows = rows, _set_operation("Union", [rows, again.rows(step, outer)])
+        if len(rows.columns) > _MOST_ROUNDS and _origins(before) != _origins(rows):
+            rows = rows.knowing([_STILL_MOVING])
         return rows.giving(renamed(rows.columns, outputs)) if (outputs := _outputs(node)) else rows
 
     def _scope(self, node: Node, source: Rows, outer: Scope | None) -> Scope:
@@ -252,6 +256,11 @@ def _outputs(node: Node) -> list[Named]:
     if "Output" in node.fields:
         return attributes(inside(node.fields["Output"]), node.counts.get("Output"))
     return columns_in(node.arguments)[1]
+
+
+def _origins(rows: Rows) -> list[set[tuple[object, str]]]:
+    """For each column, the columns of datasets that it is made of."""
+    return [{(v.dataset, v.text) for v in behind([column.value]) if v.dataset} for column in rows.columns]
 
 
 def _set_operation(name: str, inputs: list[Rows]) -> Rows:

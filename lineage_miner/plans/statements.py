@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from lineage_miner.effects.dotted import parts_of
 from lineage_miner.effects.queries import Name
 from lineage_miner.model import Gap, NotUnderstoodError, Outcome, Reason, asset_name
 from lineage_miner.plans import delta
 from lineage_miner.plans.commands import WITH_ROWS, Command, command_of, delta_table
 from lineage_miner.plans.executions import Execution, Stream
 from lineage_miner.plans.leaves import Leaves, Memory
-from lineage_miner.plans.names import Names, parts_of
+from lineage_miner.plans.names import Names
 from lineage_miner.plans.queries import Queries
 from lineage_miner.plans.shapes import shape_of
 from lineage_miner.plans.trees import Plan

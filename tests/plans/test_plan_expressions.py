@@ -80,3 +80,20 @@ def test_the_same_job_has_one_shape_each_night():
         return shape(insert(f"s3a://lake/out/day={day}"), project, f"Filter id#1L IN ({'1,' * ids}2)", ORDERS)
 
     assert night("2026-03-01", 9) == night("2026-03-02", 20)
+
+
+@pytest.mark.parametrize(("width", "shifts", "is_whole"), [(20, True, True), (40, False, True), (40, True, False)])
+def test_a_recursion_is_followed_to_its_end_or_is_a_gap(width, shifts, is_whole):
+    def columns(first):
+        return [f"c{n}#{first + n}" for n in range(width)]
+
+    step = columns(100)[shifts:] + columns(100)[:shifts]
+    tree = (
+        f"{insert()}\n+- UnionLoop 0, [{', '.join(columns(200))}]\n"
+        f"   :- Relation spark_catalog.shop.wide[{','.join(columns(1))}] parquet\n"
+        f"   +- Project [{', '.join(step)}]\n      +- UnionLoopRef 0, [{', '.join(columns(100))}], false"
+    )
+    result = explained(tree)
+    sources = {edge["source_column"] for edge in result.edges if edge["target_column"] == "c0"}
+    assert [gap["reason"] for gap in result.gaps] == ["too_complex"] * (not is_whole)
+    assert not is_whole or len(sources) == (width if shifts else 1)
