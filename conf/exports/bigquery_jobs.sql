@@ -25,6 +25,7 @@ SELECT
     job.state,
     job.error_result,
     job.destination_table,
+    job.dml_statistics,
     job.referenced_tables,
     IF(ARRAY_LENGTH(job.labels) > 0, job.labels, script.labels) AS labels
 FROM recent AS job

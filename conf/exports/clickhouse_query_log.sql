@@ -15,6 +15,7 @@ SELECT
     client_name,
     http_user_agent,
     log_comment,
+    written_rows,
     tables
 FROM system.query_log
 -- Each export overlaps the last. A statement is counted once.

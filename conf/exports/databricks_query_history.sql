@@ -19,7 +19,7 @@ stated AS (
     SELECT statement_id, collect_list(struct(links.*)) AS lineage FROM links GROUP BY statement_id
 )
 SELECT statement_id, session_id, start_time, executed_by, client_application, execution_status, statement_text,
-       query_source, query_tags, lineage
+       query_source, query_tags, written_rows, lineage
 FROM system.query.history
 LEFT JOIN stated USING (statement_id)
 -- Rows arrive late, so each export overlaps the last. A statement is counted once.

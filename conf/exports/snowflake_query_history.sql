@@ -18,6 +18,8 @@ FROM (
         history.database_name,
         history.schema_name,
         history.execution_status,
+        history.rows_inserted,
+        history.rows_updated,
         sessions.client_application_id,
         -- Snowflake's own word on the lineage. Without the Enterprise edition, leave out these and their join.
         TO_JSON(access.direct_objects_accessed) AS direct_objects_accessed,

@@ -83,7 +83,7 @@ def _quoted(quote: str, backslashes: bool) -> str:
 def _code(dialect: str) -> re.Pattern[str]:
     """Matches up to the next comment."""
     escapes = dialect in BACKSLASH_ESCAPES
-    parts = [r"""[^'"`$\[#/-]+"""]
+    parts = []
     if dialect == "bigquery":
         parts += [rf"{q * 3}(?:\\.?|[^\\])*?(?:{q * 3}|\Z)" for q in "'\""]
     if dialect in ("spark", "databricks"):
@@ -98,4 +98,5 @@ def _code(dialect: str) -> re.Pattern[str]:
         r"(?<![\w$])(\$(?:[^\W\d]\w{0,62})?\$).*?(?:\1|\Z)",
         rf"(?!/\*|{'|'.join(_line_marks(dialect))}).",
     ]
-    return re.compile(f"(?:{'|'.join(parts)})*", re.DOTALL)
+    plain = r"""[^'"`$\[#/-]*"""
+    return re.compile(f"{plain}(?:(?:{'|'.join(parts)}){plain})*", re.DOTALL)

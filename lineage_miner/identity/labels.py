@@ -31,6 +31,8 @@ _PLAIN_VALUE = re.compile(r"[\w@][\w .:/@#$+-]*")
 _STARTS_AS_PAIRS = re.compile(r"[\w@-]+(?:='|:[^\s:])")
 _PAIR = re.compile(r"(?:^|,)\s*([\w@-]+)(?:='([^']*)'|:([^,]*))")
 _KEY_AND_VALUE = re.compile(r'"key"\s*:\s*("[^"]*")\s*,\s*"value"')
+_RUN_ID = re.compile(r"""["'=: _-][0-9a-f]{8}[0-9a-f-]{4,}(?![^\W_])""")
+_STAND_IN, _TO_NINES = "9" * 8, str.maketrans("0123456789abcdef", "9" * 16)
 _regex = cache(re.compile)
 
 Labels = tuple[tuple[str, str], ...]
@@ -68,7 +70,7 @@ class Labeller:
         if tag:
             found += _matches("tag", self._tag_patterns, [tag.strip()]) if self._tag_patterns else ()
             comments.append(tag)  # last, as a tag outlives the statement that it was set for
-        return _merged(tuple([_signature(comment[:MAX_COMMENT_LENGTH]) for comment in comments]), found)
+        return _merged(tuple([_signature_of(comment[:MAX_COMMENT_LENGTH]) for comment in comments]), found)
 
 
 def with_engine_ids(tag: str | None, engine_ids: str | None) -> str | None:
@@ -86,7 +88,7 @@ def _matches(place: str, patterns: set[str], texts: list[str]) -> Labels:
     )
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=65_536)
 def _merged(signatures: tuple[_Signature, ...], found: Labels) -> tuple[str | None, str | None]:
     """The first value of each label holds."""
     labels = dict(reversed([*found, *(pair for signature in signatures for pair in signature.labels)]))
@@ -94,6 +96,22 @@ def _merged(signatures: tuple[_Signature, ...], found: Labels) -> tuple[str | No
         labels["tool"] = min(tools, key=lambda tool: _PRECEDENCE.get(tool, len(_PRECEDENCE)))
     person = next((signature.person for signature in signatures if signature.person), None)
     return json.dumps(labels, sort_keys=True, separators=(",", ":")) if labels else None, person
+
+
+def _signature_of(text: str) -> _Signature:
+    """Most comments differ only in a run's id. A stand-in for it shows in the result if the id mattered."""
+    return _general_signature(_RUN_ID.sub(_stand_in, text)) or _signature(text)
+
+
+def _stand_in(found: re.Match[str]) -> str:
+    return found[0].translate(_TO_NINES)
+
+
+@lru_cache(maxsize=65_536)
+def _general_signature(text: str) -> _Signature | None:
+    signature = _signature(text)
+    values = (signature.person or "", *(value for _, value in signature.labels))
+    return None if any(_STAND_IN in value or "~" in value for value in values) else signature
 
 
 @lru_cache(maxsize=1024)

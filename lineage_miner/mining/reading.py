@@ -5,10 +5,10 @@ from __future__ import annotations
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from hashlib import blake2b
-from itertools import groupby, islice
-from operator import itemgetter
+from itertools import groupby, islice, repeat
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -33,6 +33,8 @@ from lineage_miner.sql.text.shaper import Shaper
 _BATCH_RECORDS = 2048
 _MAX_SHAPES_REMEMBERED = 2_000_000
 _SAMPLE_ROWS = 50
+_RAN = (Outcome.SUCCEEDED, Outcome.STARTED)
+_DIALECT, _TEXT = attrgetter("dialect"), attrgetter("text")
 FATAL = "fatal"
 
 
@@ -104,16 +106,22 @@ def read_logs(
     def read_table(rows: Rows) -> Iterator[tuple[Any, ...]]:
         slimmer, clock = _Slimmer(rules, source.system, may_be_cut=False), layout.clock(source)
         for name, members in groupby(rows, itemgetter(0)):
-            cells = (Row(row[1], header, list(row[2:])) for row in members)
+            cells = map(partial(tuple.__new__, Row), ((line, header, values) for _, line, *values in members))
             file = unquote(name) if layout.container == "parquet" else name
             yield from slimmer.rows(file, table.read(cells, source, clock))
 
     return map_rows(frame, read_table, Incoming)
 
 
-@lru_cache(maxsize=65_536)
+@lru_cache(maxsize=131_072)
 def shape_id(dialect: str, shape: str, system: str | None = None) -> int:
     return content_id(f"{dialect}{f' of {system}:' if system else ''} {shape}".encode())
+
+
+@cache
+def _shaper(dialect: str) -> Shaper:
+    """A worker outlives its tasks, and each task meets mostly the same shapes."""
+    return Shaper(DIALECTS[dialect])
 
 
 class _Slimmer:
@@ -121,7 +129,6 @@ class _Slimmer:
         self._system = system
         self._labeller = Labeller(rules)
         self._may_be_cut = may_be_cut
-        self._shapers = {name: Shaper(dialect) for name, dialect in DIALECTS.items()}
         self._sent: set[int] = set()
 
     def rows(self, file: str, results: Iterable[Record | SetAside]) -> Iterator[tuple[Any, ...]]:
@@ -129,45 +136,52 @@ class _Slimmer:
         results = iter(results)
         try:
             while batch := list(islice(results, _BATCH_RECORDS)):
-                set_aside.update(result.rule for result in batch if isinstance(result, SetAside))
                 records = [result for result in batch if isinstance(result, Record)]
-                for dialect in {record.dialect for record in records}:
+                if len(records) < len(batch):
+                    set_aside.update(result.rule for result in batch if isinstance(result, SetAside))
+                for dialect in set(map(_DIALECT, records)):
                     same = [record for record in records if record.dialect == dialect]
-                    written = [_encodable(record.text) for record in same]
-                    shapes = written if dialect == SPARK_PLAN.name else self._shapers[dialect].shapes(written)
-                    yield from (self._row(file, record, shape) for record, shape in zip(same, shapes, strict=True))
+                    written = [text if text.isascii() else _encodable(text) for text in map(_TEXT, same)]
+                    shapes = written if dialect == SPARK_PLAN.name else _shaper(dialect).shapes(written)
+                    yield from map(self._row, repeat(file), same, shapes)
         except (InputError, EOFError, zlib.error) as error:
             yield Incoming(file, FATAL, gap_detail=str(error))
         yield from (Incoming(file, rule, count) for rule, count in set_aside.items())
 
     def _row(self, file: str, record: Record, shape: str | Gap) -> tuple[Any, ...]:
-        has_secrets = isinstance(shape, str) and shape[:5].lower() in ("creat", "alter")
-        text = shape if has_secrets else record.text  # even a hash of a short password would give it away
-        record, shape = record.with_shape(shape)
-        outcome, gap, system = record.outcome, record.gap, self._system or record.system
-        ran = outcome in (Outcome.SUCCEEDED, Outcome.STARTED)
-        id_ = new_shape = None
+        key = record.id or _content_key(record, shape)
+        if record.stated:
+            record, shape = record.with_shape(shape)
+        (
+            text, at, line, dialect, outcome, _, _, connection, account, role, client, catalog, schema, gap, has_id,
+            sequence, tag, has_session_id, _, facts, method, system,
+        ) = record  # fmt: skip
+        ran, id_, new_shape = outcome in _RAN, None, None
+        if self._system:  # two servers may count from the same number
+            key, system = f"{self._system}:{key}", self._system
         if isinstance(shape, Gap):
             outcome, gap = (Outcome.LOST, shape) if ran else (outcome, gap)
         elif ran or outcome is Outcome.FAILED:
-            id_ = shape_id(record.dialect, shape, system)
+            id_ = shape_id(dialect, shape, system)
             if ran and id_ not in self._sent:
                 if len(self._sent) > _MAX_SHAPES_REMEMBERED:
                     self._sent.clear()
                 self._sent.add(id_)
                 new_shape = shape
-        key = record.id or blake2b(f"{record.identity} {text}".encode(errors="replace"), digest_size=12).hexdigest()
-        key = f"{self._system}:{key}" if self._system else key  # two servers may count from the same number
-        labels, person = self._labeller.read(record.text, record.tag, record.dialect)
+        labels, person = self._labeller.read(text, tag, dialect)
         return (
-            file, None, 1, key, record.has_id, record.at, record.line, record.sequence,
-            len(record.text) if self._may_be_cut else None, record.dialect, id_, new_shape, outcome.value,
-            gap and gap.reason.value, gap and gap.detail, record.connection, record.has_session_id, record.account,
-            record.role, record.client, labels, person, record.catalog, record.schema, record.method, record.facts,
-            system,
+            file, None, 1, key, has_id, at, line, sequence, len(text) if self._may_be_cut else None, dialect, id_,
+            new_shape, outcome._value_, gap and gap.reason.value, gap and gap.detail, connection, has_session_id,
+            account, role, client, labels, person, catalog, schema, method, facts, system,
         )  # fmt: skip
+
+
+def _content_key(record: Record, shape: str | Gap) -> str:
+    has_secrets = isinstance(shape, str) and shape[:5].lower() in ("creat", "alter")
+    text = shape if has_secrets else record.text  # even a hash of a short password would give it away
+    return blake2b(f"{record.identity} {text}".encode(errors="replace"), digest_size=12).hexdigest()
 
 
 def _encodable(text: str) -> str:
     """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    return text.encode(errors="replace").decode()

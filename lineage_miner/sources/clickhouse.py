@@ -48,6 +48,7 @@ QUERY_LOG = Export(
         **dict.fromkeys(("3", "4", "exceptionbeforestart", "exceptionwhileprocessing"), "failed"),
     },
     max_text_length=100_000,
+    counts=("written_rows",),
     extras="query is_initial_query query_kind tables http_user_agent",
     refine=_refined,
 ).as_format(

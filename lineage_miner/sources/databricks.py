@@ -69,6 +69,7 @@ HISTORY = Export(
         "workload": "query_source",
     },
     ids_are_unique=True,
+    counts=("written_rows",),
     extras="lineage",
     refine=lambda record, cells: in_stated_schema(record, _stated(cells.parts("lineage"))),
 ).as_format(

@@ -6,16 +6,27 @@ import dataclasses
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from operator import itemgetter
+from typing import Any
 
 from lineage_miner.config import FIELDS, Field, Source
 from lineage_miner.dialects import dialect_named
 from lineage_miner.errors import ConfigError, InputError
 from lineage_miner.identity import with_engine_ids
-from lineage_miner.model import Outcome
+from lineage_miner.model import QUERY_LOG, Outcome
 from lineage_miner.sources.cells import Cells, as_json, named
 from lineage_miner.sources.formats import TableFormat
-from lineage_miner.sources.records import UNFINISHED, Record, Results, SetAside, UnreadableError, checked, unreadable
+from lineage_miner.sources.records import (
+    UNFINISHED,
+    Record,
+    Results,
+    SetAside,
+    UnreadableError,
+    checked,
+    rows_written,
+    unreadable,
+)
 from lineage_miner.sources.tables import Row, cell_text, plain
 from lineage_miner.sources.times import Clock
 
@@ -36,8 +47,7 @@ _OUTCOMES: dict[str, Outcome | None] = {
 }
 _FLAG_COLUMNS = frozenset(("success", "succeeded"))
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
-_TEXT, _STATUS = FIELDS.index("text"), FIELDS.index("status")
-_MAY_BE_NESTED = FIELDS.index("tag"), FIELDS.index("workload")
+_STATUS = FIELDS.index("status")
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,8 @@ class Export:
     max_text_length: int | None = None
     statuses: dict[str, str] = dataclasses.field(default_factory=dict)
     """The usual word for each of its own."""
+    counts: tuple[str, ...] = ()
+    """Groups of columns that add up to the rows that a statement wrote, the likeliest first."""
     extras: str = ""
     """Further columns. Where any is present, `refine` has the last word on each record."""
     refine: Callable[[Record, Cells], Record | SetAside] = lambda record, cells: record
@@ -76,7 +88,7 @@ class Export:
                     f"Add it to the export, or name it with --column {field}=NAME."
                 )
         mapped = [header[place] for place in places if place is not None]
-        return list(dict.fromkeys(mapped + named(header, self.extras)))
+        return list(dict.fromkeys(mapped + named(header, " ".join((self.extras, *self.counts)))))
 
     def _listed(self, header: Sequence[str]) -> str:
         """A file with no header has a statement in its place, which must not be printed."""
@@ -89,69 +101,96 @@ class Export:
         return ", ".join(names[:12]) + (", ..." if len(header) > 12 else "")
 
     def read(self, rows: Iterable[Row], source: Source, clock: Clock) -> Results:
-        layout_of = cache(lambda header: (self.places(header, source), bool(named(header, self.extras))))
+        reader_of = cache(lambda header: _Reader(self, header, source, clock))
         for line, header, values in rows:
             if isinstance(values, UnreadableError):
                 yield unreadable(repr(header), line, str(values))
-                continue
-            places, has_extras = layout_of(header)
-            fields = [None if place is None else cell_text(values[place]) for place in places]
-            if fields[_TEXT] and (place := places[_TEXT]) is not None:
-                fields[_TEXT] = str(values[place])  # its length counts, blanks and all
-            for index in _MAY_BE_NESTED:
-                if fields[index] and (place := places[index]) is not None and isinstance(values[place], dict | list):
-                    fields[index] = as_json(values[place])
-            status_column = None if (place := places[_STATUS]) is None else header[place]
-            try:
-                result = self._record(fields, status_column, line, source, clock)
-                if has_extras and isinstance(result, Record):
-                    result = self.refine(result, Cells(zip(header, values, strict=False), line))
-            except UnreadableError as error:
-                result = unreadable(repr(fields), line, str(error))
-            yield result
+            else:
+                yield reader_of(header).result(line, values)
 
-    def _record(
-        self, fields: list[str | None], status_column: str | None, line: int, source: Source, clock: Clock
-    ) -> Record | SetAside:
-        text, time, id_, sequence, connection, account, role, client, database, schema, status, error = fields[:-3]
-        dialect, tag, workload = fields[-3:]
-        outcome = self._outcome(status, error, status_column, source)
+
+class _Reader:
+    """Of the rows with one header. This runs for every statement of a log, so all that can be is worked out once."""
+
+    def __init__(self, export: Export, header: tuple[str, ...], source: Source, clock: Clock) -> None:
+        self._export, self._header, self._source, self._clock = export, header, source, clock
+        places = export.places(header, source)
+        self._cells = itemgetter(*(-1 if place is None else place for place in places))
+        self._status_column = None if (place := places[_STATUS]) is None else header[place]
+        self._has_extras = bool(named(header, export.extras))
+        counts = next(filter(None, (named(header, group) for group in export.counts)), [])
+        self._counts = list(map(header.index, counts))
+        self._limit = source.max_text_length or export.max_text_length
+        self._setting = lru_cache(4096, typed=True)(self._read_setting)
+
+    def result(self, line: int, values: list[Any]) -> Record | SetAside:
+        try:
+            result = self._record(line, values)
+            if self._has_extras and isinstance(result, Record):
+                return self._export.refine(result, Cells(zip(self._header, values, strict=False), line))
+        except UnreadableError as error:
+            return unreadable(repr(self._fields(values)), line, str(error))
+        return result
+
+    def _fields(self, values: list[Any]) -> list[str | None]:
+        text, *cells, tag, workload = self._cells([*values, None])
+        return [cell_text(text) and str(text), *map(cell_text, cells), _json_text(tag), _json_text(workload)]
+
+    def _record(self, line: int, values: list[Any]) -> Record | SetAside:
+        text, time, id_, sequence, connection, *steady, tag, workload = self._cells([*values, None])
+        try:
+            outcome, dialect, account, role, client, database, schema = self._setting(*steady)
+        except TypeError:  # a list or an object is no key
+            outcome, dialect, account, role, client, database, schema = self._read_setting(*steady)
         if outcome is None:
             return UNFINISHED
-        if time is None:
+        if (time := cell_text(time)) is None:
             raise UnreadableError("it has no time")
-        at = clock.read(time)
-        id_, sequence, connection = id_ and key(id_), sequence and key(sequence), connection and key(connection)
-        counter = sequence or id_ or ""
-        record = Record(
-            text or "",
-            at,
-            line,
-            _dialect(dialect or (source.dialect if self.dialect == "ansi" else None) or self.dialect),
-            outcome,
-            f"{id_} {at // 1_000_000}" if id_ else f"{at} {connection} {account}",
-            id_ if self.ids_are_unique else None,
-            connection,
-            account,
-            role,
-            client,
-            database or source.database,
-            schema or source.schema,
-            has_id=id_ is not None,
-            sequence=int(counter) if counter.isdecimal() and len(counter) < 19 else None,
-            tag=with_engine_ids(tag, workload),
-            has_session_id=connection is not None,
-        )
-        return checked(record, source.max_text_length or self.max_text_length)
+        at = self._clock.read(time)
+        id_, sequence, connection = _key_in(id_), _key_in(sequence), _key_in(connection)
+        if dialect is None:
+            raise UnreadableError("its dialect is not a known one")
+        counter, is_key = sequence or id_ or "", id_ and self._export.ids_are_unique
+        fields = (
+            str(text) if cell_text(text) else "",  # its length counts, blanks and all
+            at, line, dialect, outcome,
+            "" if is_key else f"{id_} {at // 1_000_000}" if id_ else f"{at} {connection} {account}",
+            id_ if is_key else None,
+            connection, account, role, client, database, schema, None, id_ is not None,
+            int(counter) if len(counter) < 19 and counter.isdecimal() else None,
+            None if tag is None and workload is None else with_engine_ids(_json_text(tag), _json_text(workload)),
+            connection is not None, None,
+            rows_written(*[cell_text(values[place]) for place in self._counts]) if self._counts else None,
+            QUERY_LOG, None,
+        )  # fmt: skip
+        return checked(tuple.__new__(Record, fields), self._limit)
 
-    def _outcome(self, status: str | None, error: str | None, column: str | None, source: Source) -> Outcome | None:
+    def _read_setting(self, *cells: Any) -> tuple[Any, ...]:
+        """The fields that few rows differ in."""
+        account, role, client, database, schema, status, error, dialect = map(cell_text, cells)
+        own, source = self._export.dialect, self._source
+        dialect = _dialect(dialect or (source.dialect if own == "ansi" else None) or own)
+        place = database or source.database, schema or source.schema
+        return self._outcome(status, error), dialect, account, role, client, *place
+
+    def _outcome(self, status: str | None, error: str | None) -> Outcome | None:
+        export, column = self._export, self._status_column
         if status is not None:
-            return outcome_of(self.statuses.get(plain(status), status), column or "", source.success_values)
+            return outcome_of(export.statuses.get(plain(status), status), column or "", self._source.success_values)
         if error is not None and error.lower() not in ("0", "0.0", "00000", "false"):
             return Outcome.FAILED
-        if column or "status" in self.required:
+        if column or "status" in export.required:
             raise UnreadableError("it has no status")
         return Outcome.SUCCEEDED
+
+
+def _json_text(cell: Any) -> str | None:
+    return as_json(cell) if isinstance(cell, dict | list) else cell_text(cell)
+
+
+def _key_in(cell: Any) -> str | None:
+    text = None if cell is None else cell_text(cell)
+    return text and key(text)
 
 
 def key(text: str) -> str:
@@ -165,11 +204,11 @@ def key(text: str) -> str:
 
 
 @cache
-def _dialect(name: str) -> str:
+def _dialect(name: str) -> str | None:
     try:
         return dialect_named(name).name
     except ConfigError:
-        raise UnreadableError("its dialect is not a known one") from None
+        return None
 
 
 @cache

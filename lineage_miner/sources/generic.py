@@ -44,6 +44,7 @@ EXPORT = Export(
         "workload": "query_source",
     },
     required=("text", "time"),
+    counts=("rows_written", "written_rows", "rows_inserted rows_updated", "rows_affected"),
     extras="upstream_tables downstream_tables",
     refine=_with_listed_tables,
 )

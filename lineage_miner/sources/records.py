@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from lineage_miner.model import Gap, Outcome, Reason
 from lineage_miner.sql.stated import Stated, with_stated
 
 _SPREADSHEET_CELL_LENGTH = 32_767
+_COUNT = re.compile(r"(\d{1,18})(?:\.0*)?")
 
 
 class Record(NamedTuple):
@@ -76,10 +79,21 @@ class UnreadableError(Exception):
     """One record cannot be read. The message holds nothing of its content."""
 
 
+@lru_cache(maxsize=4096)
+def rows_written(*counts: str | None) -> str | None:
+    """As a record's `facts`.
+
+    >>> rows_written("3", None, "4.0"), rows_written(None, "-1")
+    ('{"rows_written":7}', None)
+    """
+    known = [int(found[1]) for count in counts if count and (found := _COUNT.fullmatch(count))]
+    return f'{{"rows_written":{sum(known)}}}' if known else None
+
+
 def checked(record: Record, limit: int | None) -> Record:
     """A gap, if it ran but its text is withheld or has reached the log's limit."""
-    gap = record.outcome is not Outcome.FAILED and _lost_text(record.text, limit)
-    return record._replace(outcome=Outcome.LOST, gap=gap) if gap else record
+    gap = _lost_text(record.text, limit)
+    return record._replace(outcome=Outcome.LOST, gap=gap) if gap and record.outcome is not Outcome.FAILED else record
 
 
 def _lost_text(text: str, limit: int | None) -> Gap | None:

@@ -110,6 +110,7 @@ _HISTORY = Export(
     },
     ids_are_unique=True,
     max_text_length=100_000,
+    counts=("ROWS_INSERTED ROWS_UPDATED",),
 )
 QUERY_HISTORY = _HISTORY.as_format(
     "snowflake", lambda names: {"queryid", "querytext"} <= names and bool(names & _SIGNS)

@@ -29,6 +29,7 @@ _NUMBER = re.compile(r"\d+(\.\d*)?([eE]\+?\d{1,2})?")
 _OFFSET = re.compile(r"(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
+_MICROS_DIGITS = 16
 _SPREADSHEET_DAYS = range(20_000, 80_000)
 
 
@@ -60,6 +61,8 @@ class Clock:
         try:
             if self._pattern:
                 return self._placed(datetime.strptime(text, self._pattern))
+            if len(text) == _MICROS_DIGITS and text.isdecimal() and text[0] != "0":  # as Spark gives every instant
+                return int(text)
             if (found := _ISO.fullmatch(text)) and not _HALF_OF_DAY.match(found[4]):
                 minute, seconds, fraction, zone = found.groups("0")
                 return self._minute(minute, zone) + int(seconds) * 1_000_000 + int(fraction[:6].ljust(6, "0"))

@@ -10,7 +10,7 @@ from lineage_miner.sources.assets import column, table, with_unplaced
 from lineage_miner.sources.cells import Cells, named, row_by_row
 from lineage_miner.sources.exports import outcome_of
 from lineage_miner.sources.formats import TableFormat
-from lineage_miner.sources.records import UNFINISHED, Record, SetAside, checked
+from lineage_miner.sources.records import UNFINISHED, Record, SetAside, checked, rows_written
 from lineage_miner.sources.times import Clock
 from lineage_miner.sql.stated import Asset, Feed, Stated, Verb, flow
 
@@ -44,6 +44,7 @@ def _record(cells: Cells, source: Source, clock: Clock) -> Record | SetAside:
         catalog=context.text("catalog") or source.database,
         schema=context.text("schema") or source.schema,
         tag=context.text("clientInfo"),
+        facts=rows_written(event.text("statistics.writtenRows")),
         stated=None if context.text("queryType") in ("EXPLAIN", "DESCRIBE") else _stated(metadata, event),
     )
     return checked(record, source.max_text_length)
@@ -77,6 +78,6 @@ EVENTS = TableFormat(
     lambda names: (
         "eventpayload" in names or {"metadata", "context", "createtime"} <= names or {"metadata", "querystate"} <= names
     ),
-    lambda header, source: named(header, "eventPayload metadata context ioMetadata createTime endTime"),
+    lambda header, source: named(header, "eventPayload metadata context ioMetadata statistics createTime endTime"),
     row_by_row(_record),
 )

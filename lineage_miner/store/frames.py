@@ -28,7 +28,14 @@ def as_rows_of(row: type, frame: DataFrame) -> DataFrame:
 def as_batch(rows: list[tuple[Any, ...]], row: type) -> Any:
     schema = arrow_schema(row)
     columns = zip(*rows, strict=True) if rows else [()] * len(schema)
-    return pa.record_batch([pa.array(values, f.type) for values, f in zip(columns, schema, strict=True)], schema=schema)
+    return pa.record_batch(list(map(_as_array, columns, schema.types)), schema=schema)
+
+
+def _as_array(values: tuple[Any, ...], kind: Any) -> Any:
+    """Many columns have one value throughout, which is far quicker to see than to convert."""
+    if values and values[0] is values[-1] and values.count(values[0]) == len(values):
+        return pa.nulls(len(values), kind) if values[0] is None else pa.repeat(pa.scalar(values[0], kind), len(values))
+    return pa.array(values, kind)
 
 
 def frame_of(spark: SparkSession, row: type, rows: Iterable[tuple[Any, ...]] = ()) -> DataFrame:

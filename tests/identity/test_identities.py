@@ -115,3 +115,9 @@ def test_the_manual_lists_every_label_and_its_rules_work():
     rules = rules_from(yaml.safe_load(manual.split("```")[1].removeprefix("yaml"))["consumers"])
     labels, _ = Labeller(rules).read("-- script: load_rates.py started 03:00\nselect 1", None, "ansi")
     assert identify(rules, "A", None, None, labels, None) == ("cron:load_rates.py", "rule", None, True)
+
+
+@pytest.mark.parametrize("name", ["0a1b2c3d4e5f6a7b", "1b2c3d4e-5f6a-7b8c-9d0e-1f2a3b4c5d6e", "123456789012345"])
+def test_an_id_that_looks_like_a_runs_is_kept_where_it_names_the_workload(name):
+    labels, _ = Labeller().read(f'select 1 /* {{"dag_id": "{name}", "run_id": "{name}"}} */', None, "ansi")
+    assert json.loads(labels) == {"airflow.dag": name, "tool": "airflow"}

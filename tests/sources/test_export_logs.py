@@ -156,3 +156,18 @@ def test_datahubs_query_file(shared, records):
     found = records((shared / "samples" / "generic" / "datahub_temp_tables.jsonl").read_bytes())
     assert [(r.account, r.connection) for r in found] == [("analyst", "session1")] * 3 + [("reporter", "session2")] * 2
     assert found[0].at == 1_609_459_200_000_000
+
+
+@pytest.mark.parametrize(
+    ("row", "rows"),
+    [
+        (ROW | {"ROWS_INSERTED": 5, "ROWS_UPDATED": "2"}, 7),
+        (ROW | {"ROWS_INSERTED": 0, "ROWS_UPDATED": None}, 0),
+        (ROW | {"ROWS_INSERTED": "many"}, None),
+        (GENERIC | {"rows_affected": 3.0, "rows_written": 3}, 3),
+        (GENERIC | {"rows_affected": -1}, None),
+    ],
+)
+def test_the_rows_written_are_a_fact(records, row, rows):
+    [record] = records(as_json_lines([row]))
+    assert json.loads(record.facts or "{}").get("rows_written") == rows

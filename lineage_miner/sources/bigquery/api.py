@@ -10,7 +10,7 @@ from lineage_miner.config import Source
 from lineage_miner.sources.bigquery.jobs import Job, job_record
 from lineage_miner.sources.cells import Cells, attempted, cells_of, named
 from lineage_miner.sources.formats import TableFormat
-from lineage_miner.sources.records import Record, Results, SetAside
+from lineage_miner.sources.records import Record, Results, SetAside, rows_written
 from lineage_miner.sources.tables import Row
 from lineage_miner.sources.times import Clock
 
@@ -46,6 +46,8 @@ def job_of(cells: Cells, account: str | None) -> Job:
         files=_listed(task, "sourceUri") or _listed(task, "destinationUri"),
         is_legacy=task.flag("useLegacySql"),
         is_cut=task.flag("queryTruncated"),
+        facts=rows_written(*(counts.text(f"dmlStats.{kind}RowCount") for kind in ("inserted", "updated")))
+        or rows_written(counts.text("outputRowCount", "load.outputRows")),
     )
 
 

@@ -56,6 +56,7 @@ class Job:
     files: list[Any] = field(default_factory=list)
     is_legacy: bool = False
     is_cut: bool = False
+    facts: str | None = None
 
 
 def job_record(job: Job, line: int, source: Source, clock: Clock) -> Record | SetAside:
@@ -78,6 +79,7 @@ def job_record(job: Job, line: int, source: Source, clock: Clock) -> Record | Se
         catalog=(project and project[0]) or job.project or source.database,
         schema=dataset,
         tag=job.labels,
+        facts=job.facts,
         has_session_id=job.disposition is not None,  # so that the view's copy of a job gives way to a fuller one
     )
     if job.has_failed:

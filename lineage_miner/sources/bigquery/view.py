@@ -9,7 +9,7 @@ from lineage_miner.errors import InputError
 from lineage_miner.sources.bigquery.jobs import NAME_KEYS, Job, is_name, job_record
 from lineage_miner.sources.cells import Cells, named, row_by_row
 from lineage_miner.sources.formats import TableFormat
-from lineage_miner.sources.records import INTERNAL, Record, SetAside
+from lineage_miner.sources.records import INTERNAL, Record, SetAside, rows_written
 from lineage_miner.sources.tables import plain
 from lineage_miner.sources.times import Clock
 
@@ -17,7 +17,7 @@ _COLUMNS = (
     "project_id job_id parent_job_id start_time creation_time end_time user_email job_type statement_type query "
     "query_dialect state labels session_info session_id referenced_tables referenced_logical_views"
 )
-_MAY_BE_FLATTENED = ("errorresult", "destinationtable", "sessioninfo")
+_MAY_BE_FLATTENED = ("errorresult", "destinationtable", "sessioninfo", "dmlstatistics")
 
 
 def _columns(header: Sequence[str], source: Source) -> list[str]:
@@ -47,6 +47,7 @@ def _record(cells: Cells, source: Source, clock: Clock) -> Record | SetAside:
         destination=_destination(cells),
         tables=cells.values("referenced_tables") + cells.values("referenced_logical_views"),
         is_legacy="LEGACY" in (cells.text("query_dialect") or ""),
+        facts=rows_written(*(cells.text(f"dml_statistics.{kind}_row_count") for kind in ("inserted", "updated"))),
     )
     return job_record(job, cells.line, source, clock)
 
