@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
+from msgspec.structs import astuple
 
 from lineage_miner.effects.queries import Name, Node, Query
 from lineage_miner.model import Gap, Reason
@@ -144,10 +145,11 @@ def nodes_in(root: object) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         if isinstance(node, tuple):
-            pending.extend(node)
+            pending += node
         elif isinstance(node, Node):
             yield node
-            pending.extend(() if isinstance(node, Name) else msgspec.structs.astuple(node))
+            if not isinstance(node, Name):
+                pending += filter(None, astuple(node))
 
 
 def names_in(root: object) -> Iterator[Name]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
-from sqlglot import exp
+import sqlglot
+from sqlglot import Generator, exp
 from sqlglot.errors import ErrorLevel
 
 from lineage_miner.dialects import Dialect
@@ -14,6 +16,9 @@ from lineage_miner.effects.queries import Item, Query
 from lineage_miner.sql.queries.repairs import MASKED_NUMBER
 
 MAX_EXPRESSION_LENGTH = 500
+_MASKED = re.compile(rf"\b{MASKED_NUMBER[:-1]}\d\b")  # sqlglot shifts subscripts by one
+_QUERIES = (exp.Select, exp.SetOperation)
+_NAMED_BY_THIS = (exp.Column, exp.ColumnDef, exp.TableAlias, exp.OpenJSONColumnDef, exp.JSONColumnDef)
 
 
 @dataclass
@@ -37,22 +42,29 @@ class Context:
         if isinstance(node, exp.Query):
             return "(select ...)"
         # Writing subqueries out at every level would cost the square of their depth.
-        inner = [query for query in node.walk(prune=_is_query) if _is_query(query)]
+        inner = [query for query in node.walk(prune=_is_query) if isinstance(query, _QUERIES)]
         stand_ins = [query.replace(exp.Var(this="select ...")) for query in inner]
-        sql = node.sql(self.dialect.parsers[0], normalize_functions="lower", unsupported_level=ErrorLevel.IGNORE)
+        sql = _generator(self.dialect.parsers[0]).generate(node)
         for stand_in, query in zip(stand_ins, inner, strict=True):
             stand_in.replace(query)
-        sql = re.sub(rf"\b{MASKED_NUMBER[:-1]}\d\b", "?", sql)  # sqlglot shifts subscripts by one
+        sql = _MASKED.sub("?", sql)
         return sql if len(sql) <= MAX_EXPRESSION_LENGTH else sql[: MAX_EXPRESSION_LENGTH - 3] + "..."
 
 
+def _generator(dialect: str) -> Generator:
+    return _sqlglot_dialect(dialect).generator(normalize_functions="lower", unsupported_level=ErrorLevel.IGNORE)
+
+
+_sqlglot_dialect = cache(sqlglot.Dialect.get_or_raise)
+
+
 def _is_query(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Select | exp.SetOperation)
+    return isinstance(node, _QUERIES)
 
 
 def spelling(node: exp.Expr) -> tuple[str, bool]:
     """A name as written, and whether it was quoted."""
-    if isinstance(node, exp.Column | exp.ColumnDef | exp.TableAlias | exp.OpenJSONColumnDef | exp.JSONColumnDef):
+    if isinstance(node, _NAMED_BY_THIS):
         return spelling(node.this)
     if isinstance(node, exp.Parameter):
         return ("$" if node.name.isdigit() else "@") + node.name, False

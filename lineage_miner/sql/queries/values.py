@@ -29,6 +29,7 @@ _PASSES_STRUCTS = (
     exp.Explode, exp.First, exp.Last, exp.Paren, exp.HavingMax, exp.Cast, exp.ArgMax, exp.ArgMin, exp.Max, exp.Min,
 )  # fmt: skip
 _WRAPPERS = (exp.Paren, exp.Subquery, exp.Alias, exp.Ordered)
+_USE_NOTHING = (exp.Literal, exp.DataType, exp.Identifier, exp.NextValueFor)
 _SHIFTS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
 
 Step = tuple[exp.Expr, How]
@@ -163,7 +164,7 @@ def _uses(root: exp.Expr, context: Context, how: How = "copy") -> Iterator[Use]:
     pending: list[tuple[exp.Expr, How, bool]] = [(root, how, False)]
     while pending:
         node, how, masked = pending.pop()
-        if isinstance(node, exp.Literal | exp.DataType | exp.Identifier | exp.NextValueFor):
+        if isinstance(node, _USE_NOTHING):
             continue
         if use := _use(node, context):
             yield Use(use.of, chain(use.how, how), masked, use.field)

@@ -47,6 +47,7 @@ _BATCH_VERBS = _DML | frozenset(
 _STARTS_BODY = _DML | {"return", "begin"}
 _ENDS_ORDERING = frozenset("select from where having limit offset union qualify values set fetch rows range".split())
 _ORDERING_BEFORE_BY = frozenset("group order sort cluster distribute".split())
+_FOLLOWED = OPENING | CLOSING | _ENDS_ORDERING | _STARTS_BODY | {",", "|>", ";", "case", "end", "by", "declare"}
 # Secrets in these may be unquoted, and none of them moves data: only their first words are kept.
 _SECRET_OBJECTS = frozenset(
     "user role login group secret server credential connection integration subscription named master system".split()
@@ -145,7 +146,8 @@ class _Masker:
             return _MASKED
         if kind == "quoted" and "://" in token.text:  # delta.`s3://...`
             return token._replace(text=token.text[0] + without_credentials(token.text[1:-1]) + token.text[-1])
-        self._follow(index, key, before)
+        if key in _FOLLOWED or before == "as":
+            self._follow(index, key, before)
         return token
 
     def _follow(self, index: int, key: str, before: str) -> None:

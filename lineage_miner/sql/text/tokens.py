@@ -25,6 +25,7 @@ class Token(NamedTuple):
 END = Token("end", "", "", False)
 OPENING = frozenset("([{")
 CLOSING = frozenset(")]}")
+_NESTS = OPENING | CLOSING | {"case", "end"}
 CURLY_QUOTES = "\u2018\u2019"
 """ClickHouse takes them for quotes. Elsewhere the statement fails, but is logged all the same."""
 STAGE_NAME = r'@(?:"[^"]*"|[\w$.%~])+'
@@ -99,9 +100,12 @@ def _lexer(dialect: Dialect) -> re.Pattern[str]:
         "stage": rf"{STAGE_NAME}(?:/(?!\*\s)[^\s,;()'\"]*)?" if has_stages(dialect) else "(?!)",
         "symbol": r"::|:=|=>|->>?|\|[|>]|<=>|[<>!]=|<>|\S",
     }
+    # Most tokens could be nothing else, and so need not be tried against all the other kinds.
+    kinds = {"plain_word": r"[a-zA-Z][a-zA-Z0-9_]*(?=[\s,.()])", "plain_symbol": r"[(),]", **kinds}
     return re.compile(r"\s*(?:" + "|".join(f"(?P<{kind}>{body})" for kind, body in kinds.items()) + r"|\Z)", re.DOTALL)
 
 
+_KINDS = {"plain_word": "word", "plain_symbol": "symbol"}
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _MYSQL_LIVE_COMMENT = re.compile(r"/\*!\d*(.*)\*/", re.DOTALL)
 
@@ -124,6 +128,7 @@ def tokenize(text: str, dialect: Dialect) -> list[Token]:
     at = token_end = 0
     while (found := match_at(text, at)) and (kind := found.lastgroup):
         start, at = found.span(kind)
+        kind = _KINDS.get(kind, kind)
         if kind == "block":
             if (end := _comment_end(text, start, dialect.nested_comments)) is None:
                 return [*tokens, Token("unclosed", text[start:], "", True)]
@@ -135,7 +140,7 @@ def tokenize(text: str, dialect: Dialect) -> list[Token]:
         elif kind != "comment":
             spelling = text[start:at]
             key = spelling.lower() if kind == "word" else spelling if kind == "symbol" else ""
-            tokens.append(Token(kind, spelling, key, start > token_end))
+            tokens.append(tuple.__new__(Token, (kind, spelling, key, start > token_end)))
             token_end = at
     return tokens
 
@@ -214,6 +219,10 @@ def top_level(tokens: Sequence[Token], start: int = 0) -> Iterator[int]:
     depth = cases = 0
     for index in range(start, len(tokens)):
         key = tokens[index].key
+        if key not in _NESTS:
+            if depth <= 0 and not cases:
+                yield index
+            continue
         depth -= key in CLOSING
         if depth <= 0:
             is_keyword = key_at(tokens, index - 1) not in (".", "end")
