@@ -51,11 +51,28 @@ def _order() -> Column:
     return F.coalesce("sequence", F.col("line") + F.coalesce(side, F.lit(0)) * _PAST_ANY_LINE)
 
 
-def new_statements(incoming: DataFrame, spans: DataFrame, stored: DataFrame) -> DataFrame:
+def repeated_keys(incoming: DataFrame, stored: DataFrame) -> DataFrame:
+    """The `digest` of each key that comes twice or is stored already. Most do not, and then need no comparing."""
+    digests = incoming.where(F.col("rule").isNull()).select(F.xxhash64("key").alias("digest"), F.lit(1).alias("new"))
+    counted = digests.union(stored.select(F.xxhash64("statement_id"), F.lit(0))).groupBy("digest")
+    totals = counted.agg(F.count("*").alias("copies"), F.max("new").alias("new"))
+    return totals.where("copies > 1 and new = 1").select("digest")
+
+
+def new_statements(incoming: DataFrame, spans: DataFrame, stored: DataFrame, repeated: DataFrame | None) -> DataFrame:
     """One row for each statement that the store lacks, or has only a worse copy of."""
     statements = incoming.where(F.col("rule").isNull()).drop("shape").join(F.broadcast(spans), "file")
     is_last = F.col("line") == F.col("last_line")
     statements = statements.withColumns({"order": _order(), "tail_length": F.when(is_last, F.col("length"))})
+    new = statements.withColumns({"statement_id": F.col("key"), "supersedes": F.lit(False)})
+    if repeated is not None:
+        is_repeated = F.xxhash64("key") == F.col("digest")
+        best = _best_copies(statements.join(repeated, is_repeated, "left_semi"), stored)
+        new = new.join(repeated, is_repeated, "left_anti").unionByName(best.select(*new.columns))
+    return new.withColumn("day", F.date_from_unix_date(day_number("at")))
+
+
+def _best_copies(statements: DataFrame, stored: DataFrame) -> DataFrame:
     # Equal records in one file are separate executions, unless an id says otherwise. Across files they are copies.
     nth = F.row_number().over(Window.partitionBy("key", "file").orderBy("line"))
     statements = statements.repartition("key").withColumn("nth", F.when(F.col("key_is_unique"), 1).otherwise(nth))
@@ -66,19 +83,26 @@ def new_statements(incoming: DataFrame, spans: DataFrame, stored: DataFrame) -> 
     better = once.join(known, "statement_id", "left").where(F.col("known").isNull() | (F.col("known") < _standing()))
     # The copies of a statement stay in one day, so that no run sees one without the others.
     at = F.when(day_number("at") != day_number("known_at"), F.col("known_at")).otherwise(F.col("at"))
-    return better.withColumns(
-        {"supersedes": F.col("known").isNotNull(), "at": at, "day": F.date_from_unix_date(day_number(at))}
+    return better.withColumns({"supersedes": F.col("known").isNotNull(), "at": at})
+
+
+def corrections(statements: DataFrame, files: DataFrame) -> DataFrame:
+    """A row for each of the few statements that another record overrules."""
+    later = statements.where("supersedes").select("statement_id", F.col("mined_at").alias("final"))
+    cut = _cut_short(statements, files).withColumnRenamed("mined_at", "cut")
+    failed = _failed_in_a_later_file(statements).withColumn("late", F.lit(True))
+    every = later.unionByName(cut, allowMissingColumns=True).unionByName(failed, allowMissingColumns=True)
+    return every.groupBy("statement_id").agg(
+        F.max("final").alias("final"), F.collect_set("cut").alias("cut"), F.bool_or("late").alias("late")
     )
 
 
-def final_statements(statements: DataFrame, files: DataFrame) -> DataFrame:
+def final_statements(statements: DataFrame, corrected: DataFrame) -> DataFrame:
     """The last word on each statement."""
-    later = statements.where("supersedes").groupBy("statement_id").agg(F.max("mined_at").alias("final"))
-    best = statements.join(later, "statement_id", "left").where(F.col("mined_at") >= F.coalesce("final", "mined_at"))
-    whole = best.join(_cut_short(statements, files), ["statement_id", "mined_at"], "left_anti")
-    marked = whole.join(_failed_in_a_later_file(statements).withColumn("late", F.lit(True)), "statement_id", "left")
+    is_overruled = (F.col("mined_at") < F.col("final")) | F.array_contains("cut", F.col("mined_at"))
+    best = statements.join(corrected, "statement_id", "left").where(~F.coalesce(is_overruled, F.lit(False)))
     outcome = F.when(F.col("late"), Outcome.FAILED.value).otherwise(F.col("outcome"))
-    return marked.withColumn("outcome", outcome).drop("final", "late")
+    return best.withColumn("outcome", outcome).drop("final", "cut", "late")
 
 
 def _cut_short(statements: DataFrame, files: DataFrame) -> DataFrame:

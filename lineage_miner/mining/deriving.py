@@ -14,12 +14,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from lineage_miner.mining import catalogs, lanes, results
-from lineage_miner.mining.copies import final_statements
+from lineage_miner.mining.copies import corrections, final_statements
 from lineage_miner.mining.coverage import NO_LOGS, coverage_rows
 from lineage_miner.mining.folding import fold, tied
 from lineage_miner.mining.python import Buckets, Stretch, part
 from lineage_miner.mining.replaying import replay
-from lineage_miner.mining.settling import HEARSAY, settle, spelled_names
+from lineage_miner.mining.settling import HEARSAY, settle, shape_uses, spelled_names
 from lineage_miner.mining.shapes import known_aliases
 from lineage_miner.mining.stages import Stages
 from lineage_miner.mining.tally import Verdict
@@ -44,24 +44,30 @@ class _Derivation:
         draft = self.draft
         with stage("Settling schemas"):
             connections = lanes.saved_connections(self.checkpoint("connection", lanes.LONGEST_SILENCE_DAYS))
-            saved = draft.keep("connections", connections) if self.start is not None else connections
-            statements, shapes = self.statements(saved)
-            stretch, buckets = self.plan(statements)
+            statements = lanes.as_run(self.statements())
+            uses = draft.keep("uses", shape_uses(statements))
+            stretch, buckets = self.plan(uses)
+            shapes = draft.read("shapes").drop("text").join(uses, "shape_id", "left_semi")
+            statements = lanes.ranked(statements, draft.keep("roles", shapes.select("shape_id", "role")))
+            sessions = draft.keep("sessions", lanes.sessions_with_state(statements, connections))
+            statements = lanes.with_connections(statements, sessions)
+            saved = connections.join(sessions, "session", "left_semi")
+            saved = saved if self.start is None else draft.keep("connections", saved)
             known = {
-                "spelled": spelled_names(statements, shapes),
+                "spelled": spelled_names(uses, shapes),
                 "exported": catalogs.in_force(draft.read("catalog")),
                 "aliases": known_aliases(draft),
                 "entries": self.checkpoint("entries"),
             }
-            changes = lanes.schema_changes(statements)
-            settled = draft.keep("settled", settle(changes, shapes, saved, known, stretch, draft.state.naming))
+            changes, changing = lanes.schema_changes(statements), shapes.where(F.col("role") >= lanes.TRANSACTION)
+            settled = draft.keep("settled", settle(changes, changing, saved, known, stretch, draft.state.naming))
         with stage("Replaying statements"):
             in_lanes = lanes.in_lanes(statements, buckets)
             replayed = draft.keep("replayed", replay(in_lanes, shapes, saved, settled, draft.state, buckets))
         with stage("Folding edges and reads"):
             members = draft.keep("families", tied(replayed))
             folded = draft.keep("folded", fold(replayed, members, self.checkpoint("target"), stretch, buckets))
-            reads = draft.keep("reads", self.kept(results.daily_reads(replayed), "asset"))
+            reads = draft.keep_for("reads", self.kept(results.daily_reads(replayed), "asset"))
             runs = self.kept(part(folded, "run"), "target").withColumn("sources", F.filter("sources", self.is_kept))
             used = draft.keep("usage", results.usage(self.checkpoint("usage"), reads, runs, stretch.checkpoints))
             self.replace_days({"reads": reads, "runs": runs, "gaps": results.gaps(replayed)})
@@ -91,18 +97,17 @@ class _Derivation:
             frame_of(self.draft.spark, TABLES[table]) if self.start is None else self.draft.read(table).where(condition)
         )
 
-    def statements(self, saved: DataFrame) -> tuple[DataFrame, DataFrame]:
+    def statements(self) -> DataFrame:
         draft = self.draft
         stored = draft.read("statements").where(from_day(self.start))
-        is_new = (F.unix_micros("mined_at") == draft.started_at) & ~F.col("supersedes")
-        final = draft.keep("final", final_statements(stored, draft.read("files")).withColumn("is_new", is_new))
-        shapes = draft.keep("shapes", draft.read("shapes").drop("text").join(final, "shape_id", "left_semi"))
-        return draft.keep("statements", lanes.with_connections(final, shapes, saved)), shapes
+        corrected = draft.keep_if_any("corrections", corrections(stored, draft.read("files")))
+        final = stored if corrected is None else final_statements(stored, corrected)
+        return final.withColumn("is_new", (F.unix_micros("mined_at") == draft.started_at) & ~F.col("supersedes"))
 
-    def plan(self, statements: DataFrame) -> tuple[Stretch, Buckets]:
+    def plan(self, uses: DataFrame) -> tuple[Stretch, Buckets]:
         """Choose the checkpoints, and note how far the logs now reach."""
         draft, state, start = self.draft, self.draft.state, self.start
-        days = statements.groupBy(F.unix_date("day")).agg(F.min("at"), F.max("at"), F.count("*")).collect()
+        days = uses.groupBy(F.unix_date("day")).agg(F.min("first"), F.max("last"), F.sum("statements")).collect()
         dated = sorted(tuple(row) for row in days if row[0] is not None)
         past = [row for row in dated if row[1] <= draft.started_at + DAY] or dated
         new = [

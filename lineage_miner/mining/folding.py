@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from lineage_miner.mining.lookups import lookup, needed
@@ -85,9 +85,11 @@ def fold(replayed: DataFrame, members: DataFrame, targets: DataFrame, stretch: S
         .withColumn("family", F.coalesce("family", "target"))
         .select(*FoldingRow._fields, buckets.of("family").alias("bucket"))
     )
-    changes = needed(rows, "change_id", part(replayed, "change")).dropDuplicates(["bucket", "change_id"])
-    order = ["family", "at", "order", "statement_id", "step"]
-    return walk(rows, order, lookup(changes, "change", id_="change_id"), buckets, partial(fold_rows, stretch), Folded)
+    changes = lookup(needed(rows, "change_id", part(replayed, "change"), buckets), "change", id_="change_id")
+    changes = changes.dropDuplicates(["bucket", "id"]) if buckets.are_many else changes
+    by_family = F.when(F.col("family").isNotNull(), F.xxhash64("family"))
+    order: list[Column | str] = [by_family, "family", "at", "order", "statement_id", "step"]
+    return walk(rows, order, changes, buckets, partial(fold_rows, stretch), Folded)
 
 
 def fold_rows(stretch: Stretch, lookups: Lookups, rows: Rows) -> Iterator[tuple[Any, ...]]:
@@ -110,6 +112,8 @@ def _fold_family(rows: Iterator[FoldingRow], encoded: dict[Any, str], stretch: S
         if row:
             change = change_of(row.change_id)
             run = Run(row.at, row.job, row.statement_id, row.shape_id, row.connection, row.method or QUERY_LOG)
+            if change.scratch and row.facts and change.links and not change.other:
+                run = run._replace(rows=json.loads(row.facts).get("rows_written"))
             if run.method == OPENLINEAGE and fold.echo(change, run, _report(row.facts)):
                 # An earlier day's runs may be stored already.
                 if (logged := latest.get(change.asset)) and logged.day == row.at // DAY:
@@ -118,8 +122,9 @@ def _fold_family(rows: Iterator[FoldingRow], encoded: dict[Any, str], stretch: S
             target, links, run = fold.apply(change, run)
             yield from filter(None, [latest.get(target)])
             sources = [source for source in sources_of(links) if source != target]
+            facts = _with_rows(row.facts, run.rows) if change.other else row.facts
             when, who = (Day(row.at // DAY), row.statement_id, Time(row.at)), (run.job or target, row.account)
-            latest[target] = RunRow(*when, *who, target, change.verb, sources, run.shape_id, row.facts, [run.method])
+            latest[target] = RunRow(*when, *who, target, change.verb, sources, run.shape_id, facts, [run.method])
     yield from latest.values()
     for name, folded in fold.targets.items():
         yield from (_edge_row(name, edge) for edge in folded.edges)
@@ -133,9 +138,18 @@ def _report(facts: str | None) -> Report:
     return Report(started_at, known.get("query_id"))
 
 
+def _with_rows(facts: str | None, rows: int | None) -> str | None:
+    """A rename or a swap writes no rows, but may put in place a table to which some were written."""
+    others = {name: fact for name, fact in json.loads(facts or "{}").items() if name != "rows_written"}
+    return _as_facts(others if rows is None else others | {"rows_written": rows})
+
+
+def _as_facts(facts: dict[str, object]) -> str | None:
+    return json.dumps(facts, sort_keys=True, separators=(",", ":")) if facts else None
+
+
 def _with_echo(logged: RunRow, echo: FoldingRow) -> RunRow:
-    facts = json.loads(echo.facts or "{}") | json.loads(logged.facts or "{}")
-    merged = json.dumps(facts, sort_keys=True, separators=(",", ":")) if facts else None
+    merged = _as_facts(json.loads(echo.facts or "{}") | json.loads(logged.facts or "{}"))
     return logged._replace(facts=merged, methods=sorted([*(logged.methods or ()), OPENLINEAGE]))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from lineage_miner.mining.copies import final_statements
+from lineage_miner.mining.copies import corrections, final_statements
 from lineage_miner.mining.summary import counted
 from lineage_miner.model import Outcome
 from lineage_miner.store.draft import Draft
@@ -50,7 +50,8 @@ def _checks(draft: Draft) -> Iterator[tuple[str, DataFrame]]:
         ran.join(draft.read("shapes"), "shape_id", "left_anti"),
     )
 
-    stored = final_statements(statements, draft.read("files")).select("day", F.lit(1).alias("statements"))
+    final = final_statements(statements, corrections(statements, draft.read("files")))
+    stored = final.select("day", F.lit(1).alias("statements"))
     accounted = draft.read("coverage").where(kept).select("day", -F.col("statements"))
     balance = stored.union(accounted).groupBy("day").agg(F.sum("statements").alias("left"))
     yield f"{{}} by day where `coverage` and `statements` disagree ({_REBUILD})", balance.where("left != 0")

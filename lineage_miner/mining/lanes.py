@@ -24,32 +24,40 @@ def saved_connections(checkpoints: DataFrame) -> DataFrame:
     return latest.where(F.col("json") != BLANK)
 
 
-def with_connections(statements: DataFrame, shapes: DataFrame, saved: DataFrame) -> DataFrame:
-    """Adds each statement's `rank` among the roles, and what its connection does as a whole."""
+def as_run(statements: DataFrame) -> DataFrame:
+    """With times as numbers, a shape only for those that ran, and each one's `session`."""
     ran = F.col("outcome").isin(Outcome.SUCCEEDED.value, Outcome.STARTED.value)
     # A log that names no connections is taken to have one for each account.
     session = F.xxhash64("dialect", F.coalesce("connection", F.xxhash64("account")), "system")
-    ranked = (
-        statements.withColumn("shape_id", F.when(ran, F.col("shape_id")))
-        .join(shapes.select("shape_id", F.col("role").alias("rank")), "shape_id", "left")
-        .withColumns({"at": F.unix_micros("at"), "session": F.when(F.col("at").isNotNull(), session)})
-    )
-    joined = ranked.join(_sessions_with_state(ranked, saved), "session", "left")
-    has_state = F.col("session_rank").isNotNull()
-    day = F.floor(F.col("at") / DAY)
-    return joined.withColumns(
+    return statements.withColumns(
         {
-            # Where nothing is written, BEGIN and COMMIT have nothing to decide.
-            "shape_id": F.when(has_state | ~F.col("rank").eqNullSafe(TRANSACTION), F.col("shape_id")),
-            "session": F.when(has_state, F.col("session")),
-            "life": F.when(has_state, F.size(F.filter("rebirths", lambda rebirth: rebirth <= day))),
+            "shape_id": F.when(ran, F.col("shape_id")),
+            "at": F.unix_micros("at"),
+            "session": F.when(F.col("at").isNotNull(), session),
         }
-    ).drop("rebirths")
+    )
 
 
-def _sessions_with_state(ranked: DataFrame, saved: DataFrame) -> DataFrame:
+def ranked(statements: DataFrame, shapes: DataFrame) -> DataFrame:
+    """Adds each statement's `rank` among the roles."""
+    return statements.join(shapes.select("shape_id", F.col("role").alias("rank")), "shape_id", "left")
+
+
+def with_connections(statements: DataFrame, sessions: DataFrame) -> DataFrame:
+    """Adds to ranked statements what their connections do as a whole."""
+    has_state, day = F.col("session_rank").isNotNull(), F.floor(F.col("at") / DAY)
+    columns = {
+        # Where nothing is written, BEGIN and COMMIT have nothing to decide.
+        "shape_id": F.when(has_state | ~F.col("rank").eqNullSafe(TRANSACTION), F.col("shape_id")),
+        "session": F.when(has_state, F.col("session")),
+        "life": F.when(has_state, F.size(F.filter("rebirths", lambda rebirth: rebirth <= day))),
+    }
+    return statements.join(sessions, "session", "left").withColumns(columns).drop("rebirths")
+
+
+def sessions_with_state(statements: DataFrame, saved: DataFrame) -> DataFrame:
     is_read = F.coalesce(F.col("rank") == READ, F.lit(False))
-    days = ranked.groupBy("session", F.floor(F.col("at") / DAY).cast("int").alias("day")).agg(
+    days = statements.groupBy("session", F.floor(F.col("at") / DAY).cast("int").alias("day")).agg(
         F.max("rank").alias("rank"),
         F.bool_or(F.col("rank") == WRITE).alias("writes"),
         F.max("at").alias("at"),
@@ -86,7 +94,8 @@ def in_lanes(statements: DataFrame, buckets: Buckets) -> DataFrame:
     If it also has very many plain reads they are dealt out over several lanes, each of which repeats its other
     statements as an `echo`, to be run but not reported.
     """
-    has_state, lanes = F.col("session").isNotNull(), F.greatest(F.col("lanes"), F.lit(1))
+    has_state = F.col("session").isNotNull()
+    lanes = F.least(F.greatest(F.col("lanes"), F.lit(1)), F.lit(len(buckets.labels)))
     numbers = (
         F.when(~has_state, F.array(F.lit(None).cast("bigint")))
         .when(F.col("rank") == READ, F.array(F.pmod(F.xxhash64("statement_id"), lanes)))
@@ -96,6 +105,6 @@ def in_lanes(statements: DataFrame, buckets: Buckets) -> DataFrame:
     return statements.withColumn("lane", F.explode(numbers)).withColumns(
         {
             "echo": F.coalesce((F.col("lane") > 0) & ~F.col("rank").eqNullSafe(READ), F.lit(False)),
-            "bucket": F.when(has_state, buckets.of("session", "lane")).otherwise(by_shape),
+            "bucket": F.when(has_state, buckets.of("session", further=F.col("lane"))).otherwise(by_shape),
         }
     )

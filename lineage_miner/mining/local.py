@@ -141,6 +141,9 @@ def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path
         "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes nanoseconds
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",  # as a job, listing costs a task a file
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(cores),
+        # Or every row is sorted by its day before it is written, though a task mostly has one or two.
+        "spark.sql.optimizer.plannedWrite.enabled": "false",
+        "spark.sql.maxConcurrentOutputFileWriters": "4",
         "spark.databricks.delta.snapshotPartitions": "1",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         # Or Spark compiles Delta's encoders anew for nearly every commit.

@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from lineage_miner.effects.actions import Effects, decode
-from lineage_miner.mining.python import Lookups
+from lineage_miner.mining.python import Buckets, Lookups
 
 
 def lookup(frame: DataFrame, kind: str, json: Column | str = "json", id_: str | None = None) -> DataFrame:
@@ -19,8 +19,10 @@ def lookup(frame: DataFrame, kind: str, json: Column | str = "json", id_: str | 
     )
 
 
-def needed(rows: DataFrame, key: str, table: DataFrame) -> DataFrame:
-    """For each bucket, the rows of a table that its own rows refer to."""
+def needed(rows: DataFrame, key: str, table: DataFrame, buckets: Buckets) -> DataFrame:
+    """For each bucket, at least the rows of a table that its own rows refer to."""
+    if not buckets.are_many:  # each needs most, and finding out which takes a pass over the rows
+        return table.withColumn("bucket", F.explode(buckets.all()))
     return rows.select("bucket", key).distinct().join(table, key)
 
 

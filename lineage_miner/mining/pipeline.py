@@ -115,8 +115,10 @@ def _add_statements(revision: Revision, incoming: DataFrame, logs: list[Logs], d
     draft.append("files", files)
     # Another export may put a statement at its end, and so in the next day.
     near = f"day between {day_literal(min(days) - 1)} and {day_literal(max(days) + 1)}" if days else "false"
-    new = copies.new_statements(incoming, spans, draft.read("statements").where(f"{near} or day is null"))
-    new = draft.keep("new_statements", new.withColumn("mined_at", _mined_at(draft)))
+    stored = draft.read("statements").where(f"{near} or day is null")
+    repeated = draft.keep_if_any("repeated", copies.repeated_keys(incoming, stored))
+    new = copies.new_statements(incoming, spans, stored, repeated).withColumn("mined_at", _mined_at(draft))
+    new = draft.keep_for("statements", new)
     new_days = [day for (day,) in new.select(F.unix_date("day")).distinct().collect()]
     if new_days:
         draft.append("statements", new)

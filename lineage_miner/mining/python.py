@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
-from operator import itemgetter
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple, get_type_hints
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -23,11 +22,15 @@ Lookups = dict[str, list[tuple[int | None, str]]]
 """By kind: an id, where the kind has them, and JSON."""
 
 _BATCH_ROWS = 4096
-_ROWS_PER_BUCKET = 2_000_000
+_ROWS_PER_BUCKET = 5_000_000
 
 
 def _tuples(batches: Iterable[Any]) -> Rows:
-    return chain.from_iterable(zip(*(column.to_pylist() for column in batch.columns), strict=True) for batch in batches)
+    return chain.from_iterable(zip(*map(_values, batch.columns), strict=True) for batch in batches)
+
+
+def _values(column: Any) -> Iterable[Any]:
+    return repeat(None, len(column)) if column.null_count == len(column) else column.to_pylist()
 
 
 def _batches(rows: Iterable[tuple[Any, ...]], row: type) -> Iterator[Any]:
@@ -47,14 +50,19 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def map_rows(frame: DataFrame, function: Callable[[Rows], Iterable[tuple[Any, ...]]], row: type) -> DataFrame:
-    """Run a function over each partition. It gives rows of the named tuple `row`."""
-
+def _map_batches(
+    frame: DataFrame, function: Callable[[Iterator[Any]], Iterable[tuple[Any, ...]]], row: type
+) -> DataFrame:
     def run(batches: Iterable[Any]) -> Iterator[Any]:
         with deep_recursion(), _rare_collections():
-            yield from _batches(function(_tuples(batches)), row)
+            yield from _batches(function(iter(batches)), row)
 
     return frame.toDF(*(f"c{n}" for n in range(len(frame.columns)))).mapInArrow(run, spark_schema(row))
+
+
+def map_rows(frame: DataFrame, function: Callable[[Rows], Iterable[tuple[Any, ...]]], row: type) -> DataFrame:
+    """Run a function over each partition. It gives rows of the named tuple `row`."""
+    return _map_batches(frame, lambda batches: function(_tuples(batches)), row)
 
 
 def one_of(union: type) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
@@ -92,7 +100,10 @@ def shuffle_partitions(spark: SparkSession) -> int:
 
 
 def parallelism(spark: SparkSession, rows: int) -> int:
-    return max(min(shuffle_partitions(spark), 1 + rows // 10_000), -(-rows // _ROWS_PER_BUCKET))
+    """Where one round of tasks is too few, whole rounds, so that no core waits for the last."""
+    at_once = shuffle_partitions(spark)
+    rounds = -(-rows // (_ROWS_PER_BUCKET * at_once))
+    return rounds * at_once if rounds > 1 else min(at_once, 1 + rows // 10_000)
 
 
 @dataclass(frozen=True)
@@ -112,16 +123,22 @@ class Buckets:
         )
         return Buckets(tuple(sorted(row.id for row in labels.collect())))
 
+    @property
+    def are_many(self) -> bool:
+        return len(self.labels) > 2
+
     def all(self) -> Column:
         return F.array(*(F.lit(label).cast("bigint") for label in self.labels))
 
-    def of(self, *keys: Column | str) -> Column:
-        return F.element_at(self.all(), (F.pmod(F.xxhash64(*keys), F.lit(len(self.labels))) + 1).cast("int"))
+    def of(self, *keys: Column | str, further: Column | int = 0) -> Column:
+        """The bucket of some keys, or one that is some places `further` on."""
+        count = F.lit(len(self.labels))
+        return F.element_at(self.all(), ((F.pmod(F.xxhash64(*keys), count) + further) % count + 1).cast("int"))
 
 
 def walk(
     rows: DataFrame,
-    order: list[str],
+    order: Sequence[Column | str],
     lookups: DataFrame,
     buckets: Buckets,
     function: Callable[[Lookups, Rows], Iterable[tuple[Any, ...]]],
@@ -134,19 +151,20 @@ def walk(
     """
     columns = [name for name in rows.columns if name != "bucket"]
     both = rows.unionByName(lookups.select("bucket", "kind", "id", "json"), allowMissingColumns=True)
-    sorted_rows = both.repartition(len(buckets.labels), "bucket").sortWithinPartitions(
-        "bucket", F.col("kind").asc_nulls_last(), *order
+    # Spark sorts quickly by the first key only. It is null in lookups, which so come first.
+    in_order = both.repartition(len(buckets.labels), "bucket").sortWithinPartitions(
+        order[0], F.col("kind").asc_nulls_last(), *order[1:]
     )
 
-    def by_bucket(stream: Rows) -> Iterator[tuple[Any, ...]]:
-        for _, members in groupby(stream, itemgetter(0)):
-            found: Lookups = {}
-            for member in members:
-                if member[1] is None:
-                    yield from function(found, (values[4:] for values in chain([member], members)))
-                    break
-                found.setdefault(member[1], []).append(member[2:4])
-            else:
-                yield from function(found, iter(()))
+    def run(batches: Iterator[Any]) -> Iterable[tuple[Any, ...]]:
+        found: Lookups = {}
+        for batch in batches:
+            count = len(batch) - batch.column(0).null_count
+            for kind, id_, json in _tuples([batch.select([0, 1, 2]).slice(0, count)]):
+                found.setdefault(kind, []).append((id_, json))
+            if count < len(batch):
+                own = range(3, batch.num_columns)
+                return function(found, _tuples(each.select(own) for each in chain([batch.slice(count)], batches)))
+        return function(found, iter(()))
 
-    return map_rows(sorted_rows.select("bucket", "kind", "id", "json", *columns), by_bucket, row)
+    return _map_batches(in_order.select("kind", "id", "json", *columns), run, row)

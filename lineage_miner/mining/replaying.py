@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterator
 from functools import partial, reduce
-from itertools import groupby
-from operator import itemgetter
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -16,10 +16,10 @@ from lineage_miner.identity import Rule
 from lineage_miner.mining.lookups import EffectsByShape, lookup, needed
 from lineage_miner.mining.python import Buckets, Lookups, Rows, one_of, part, walk
 from lineage_miner.mining.settling import ANY_NAME, entries_in
-from lineage_miner.mining.tally import Replayed, ReplayRow, Tally
+from lineage_miner.mining.tally import Counted, Replayed, ReplayRow, Tally, lane_of, setting_of
 from lineage_miner.model import DAY, Day, Outcome
 from lineage_miner.naming import Naming
-from lineage_miner.replay.connection import BLANK, Connection
+from lineage_miner.replay.connection import BLANK, Connection, Repeat
 from lineage_miner.replay.resolver import Resolver
 from lineage_miner.replay.timeline import Timeline
 from lineage_miner.replay.transactions import Statement
@@ -27,6 +27,9 @@ from lineage_miner.replay.views import View, Views
 from lineage_miner.store.rows import CheckpointRow
 from lineage_miner.store.state import StoreState
 
+_Lane = tuple[Any, ...]
+_THE_END = 2**62
+_MAX_REPEATS = 500_000
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
 
@@ -34,13 +37,13 @@ def replay(
     lanes: DataFrame, shapes: DataFrame, saved: DataFrame, settled: DataFrame, state: StoreState, buckets: Buckets
 ) -> DataFrame:
     rows = lanes.select(*ReplayRow._fields, "bucket")
-    order = ["session", "lane", "life", "dialect", "system", "at", "order", "statement_id"]
+    order = ["at", "order", "statement_id"]
     run = partial(replay_rows, state.rules, state.naming)
     return walk(rows, order, _lookups(rows, shapes, saved, settled, buckets), buckets, run, Replayed)
 
 
 def _lookups(rows: DataFrame, shapes: DataFrame, saved: DataFrame, settled: DataFrame, buckets: Buckets) -> DataFrame:
-    effects, connections = needed(rows, "shape_id", shapes), needed(rows, "session", saved)
+    effects, connections = needed(rows, "shape_id", shapes, buckets), needed(rows, "session", saved, buckets)
     prepared = connections.select(
         "bucket", F.from_json("json", "names array<string>, calls_routine boolean").alias("t")
     )
@@ -59,25 +62,80 @@ def _lookups(rows: DataFrame, shapes: DataFrame, saved: DataFrame, settled: Data
 
 
 def replay_rows(rules: tuple[Rule, ...], naming: Naming, lookups: Lookups, rows: Rows) -> Iterator[tuple[Any, ...]]:
+    """The rows come in time order, and all their connections run side by side."""
     effects, timeline = EffectsByShape(lookups), Timeline(entries_in(lookups), settled=True, rules=naming.rules)
     views = Views(msgspec.json.decode(json, type=View) for _, json in lookups.get("view", ()))
-    resolver, tally, wrap = Resolver(timeline), Tally(timeline, views, rules), one_of(Replayed)
-    saved = dict(lookups.get("connection", ()))
-    for (session, lane, life, dialect, system), members in groupby(rows, itemgetter(0, 1, 2, 3, 4)):
-        state = BLANK if life else saved.get(session, BLANK)
-        connection = Connection(resolver, naming.systems.dialect(dialect, system), str(session), state)
-        for day, of_day in groupby(map(ReplayRow._make, members), lambda row: (row.at or 0) // DAY):
-            for row in of_day:
-                place = (row.account, row.catalog, row.schema)
-                statement = Statement(
-                    effects[row.shape_id], row.at or 0, row.order, *place, _OUTCOMES[row.outcome], row
-                )
-                for result in connection.run(statement):
-                    tally.add(result)
-                if tally.is_full():
-                    yield from map(wrap, tally.drain())
-            if lane == 0 and {state, state := connection.saved()} != {BLANK}:
-                yield wrap(CheckpointRow(Day(day + 1), "connection", str(session), state))
-        for result in connection.close():
-            tally.add(result)
-    yield from map(wrap, tally.drain())
+    tally, wrap = Tally(timeline, views, rules), one_of(Replayed)
+    lanes = _Lanes(Resolver(timeline), naming, dict(lookups.get("connection", ())), tally)
+    # Most statements do just what the last of their shape and setting did, and need only be counted.
+    repeats: dict[tuple[Any, ...], tuple[Repeat, Counted]] = {}
+    for row in map(partial(tuple.__new__, ReplayRow), rows):
+        at = row.at or 0
+        if not lanes.since <= at < lanes.until:
+            yield from map(wrap, lanes.pass_time(at))
+        if tally.rows:
+            yield from map(wrap, tally.rows)
+            tally.rows.clear()
+        connection, setting = lanes.today.get(lane_of(row)) or lanes.enter(row), setting_of(row)
+        known = repeats.get(setting) if row.at else None
+        if known and connection.would_repeat(known[0], at):
+            tally.count(known[1], row)
+            continue
+        place = (row.account, row.catalog, row.schema)
+        results = connection.run(Statement(effects[row.shape_id], at, row.order, *place, _OUTCOMES[row.outcome], row))
+        for result in results:
+            counted = tally.add(result)
+        if row.at and (repeat := connection.repeat):
+            repeats[setting] = repeat._replace(until=views.steady_until(result.reads, at, repeat.until)), counted
+        if tally.is_full() or len(repeats) > _MAX_REPEATS:
+            yield from map(wrap, tally.drain())
+            repeats.clear()
+    yield from map(wrap, [*lanes.pass_time(_THE_END), *tally.drain()])
+
+
+class _Lanes:
+    """The connections that are open, each until its last statement. Those with no state share one."""
+
+    def __init__(self, resolver: Resolver, naming: Naming, saved: dict[int | None, str], tally: Tally) -> None:
+        self._resolver, self._systems, self._saved, self._tally = resolver, naming.systems, saved, tally
+        self._open: dict[_Lane, Connection] = {}
+        self._states: dict[_Lane, str] = {}
+        """As each stood at the end of its last day."""
+        self._ends: list[tuple[int, int, _Lane]] = []
+        self._numbers = count()
+        self._day = 0
+        self.today: dict[_Lane, Connection] = {}
+        self.since = self.until = 0
+        """Between these times no day and no connection ends."""
+
+    def enter(self, row: ReplayRow) -> Connection:
+        lane = lane_of(row)
+        if lane not in self._open:
+            state = self._states[lane] = BLANK if row.life else self._saved.get(row.session, BLANK)
+            dialect = self._systems.dialect(row.dialect, row.system)
+            self._open[lane] = Connection(self._resolver, dialect, str(row.session), state)
+            end = _THE_END if row.session_end is None else row.session_end + 1
+            heapq.heappush(self._ends, (min(end, _THE_END), next(self._numbers), lane))
+            self.until = min(self.until, end)
+        connection = self.today[lane] = self._open[lane]
+        return connection
+
+    def pass_time(self, at: int) -> Iterator[CheckpointRow]:
+        if at // DAY != self._day:
+            for lane in list(self.today):
+                yield from self._end_day(lane)
+        while self._ends and self._ends[0][0] <= at:
+            lane = heapq.heappop(self._ends)[2]
+            yield from self._end_day(lane) if lane in self.today else ()
+            del self._states[lane]
+            for result in self._open.pop(lane).close():
+                self._tally.add(result)
+        self._day = at // DAY
+        self.since = self._day * DAY
+        self.until = min((self._day + 1) * DAY, self._ends[0][0] if self._ends else _THE_END)
+
+    def _end_day(self, lane: _Lane) -> Iterator[CheckpointRow]:
+        connection, (session, number, *_) = self.today.pop(lane), lane
+        if number == 0 and {self._states[lane], state := connection.saved()} != {BLANK}:
+            self._states[lane] = state
+            yield CheckpointRow(Day(self._day + 1), "connection", str(session), state)

@@ -26,8 +26,8 @@ def _all_of(lists: str) -> Column:
 
 def daily_reads(replayed: DataFrame) -> DataFrame:
     """One row per consumer, day and column; and with no column, one per shape for the asset as a whole."""
-    members = part(replayed, "member").dropDuplicates(["set_id", "asset", "via", "column"])
-    reads = part(replayed, "reading").join(members, "set_id")
+    readings = part(replayed, "reading").join(part(replayed, "read_set").dropDuplicates(["set_id"]), "set_id")
+    reads = readings.select("*", F.inline("members")).drop("members")
     statements = F.sum(F.col("statements") * F.col("is_most_direct").cast("int")).alias("statements")
     totals = [statements, *_span(), F.bit_or("hours").alias("hours")]
     named = (F.when(F.bit_or("uses").bitwiseAND(1 << HOWS.index(how)) > 0, how) for how in sorted(HOWS))

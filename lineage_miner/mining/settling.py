@@ -11,7 +11,7 @@ import msgspec
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lineage_miner.mining.lookups import EffectsByShape, lookup, needed
+from lineage_miner.mining.lookups import EffectsByShape, lookup
 from lineage_miner.mining.python import Buckets, Lookups, Rows, Stretch, one_of, walk
 from lineage_miner.model import DAY, Day, Outcome, Time
 from lineage_miner.naming import Naming
@@ -28,6 +28,7 @@ from lineage_miner.replay.views import views_in
 from lineage_miner.store.rows import CheckpointRow, SchemaRow
 
 _ENTRIES = msgspec.json.Decoder(list[Entry])
+_PLACE = ("catalog", "schema", "dialect", "system")
 ANY_NAME = ""
 """In the place of its name, for a fact that every statement may need."""
 
@@ -83,12 +84,17 @@ class Settled(NamedTuple):
     checkpoint: CheckpointRow
 
 
-def spelled_names(statements: DataFrame, shapes: DataFrame) -> DataFrame:
+def shape_uses(statements: DataFrame) -> DataFrame:
+    """How often and when each shape ran, by day and by the place where its names resolve."""
+    return statements.groupBy("shape_id", "day", *_PLACE).agg(
+        F.min("at").alias("first"), F.max("at").alias("last"), F.count("*").alias("statements")
+    )
+
+
+def spelled_names(uses: DataFrame, shapes: DataFrame) -> DataFrame:
     """A name that the log spells in full shows its table to exist, from that day on."""
-    place = ("catalog", "schema", "dialect", "system")
-    used = statements.groupBy("shape_id", *place).agg(F.min(F.floor(F.col("at") / DAY)).alias("day"))
-    names = used.join(shapes.select("shape_id", F.explode("spelled").alias("parts")), "shape_id")
-    return names.groupBy("parts", *place).agg(F.min("day").alias("day"))
+    names = uses.join(shapes.select("shape_id", F.explode("spelled").alias("parts")), "shape_id")
+    return names.groupBy("parts", *_PLACE).agg(F.min(F.floor(F.col("first") / DAY)).alias("day"))
 
 
 def settle(
@@ -105,16 +111,14 @@ def settle(
         "system", "catalog", "schema", "table", "columns", F.unix_micros("valid_from").alias("valid_from")
     )
     lookups = [
-        lookup(needed(rows, "shape_id", shapes), "shape", "effects", "shape_id"),
-        lookup(needed(rows, "session", saved), "connection", id_="session"),
+        lookup(shapes, "shape", "effects", "shape_id"),
+        lookup(saved, "connection", id_="session"),
         lookup(known["spelled"], "spelled", F.to_json(F.struct("*"))),
         lookup(known["exported"], "exported", F.to_json(exported)),
         *(lookup(known[kind], "entries") for kind in ("entries", "aliases") if kind in known),
     ]
-    order = ["at", "order", "statement_id"]
-    return walk(
-        rows, order, reduce(DataFrame.union, lookups), Buckets(), partial(settle_rows, stretch, naming), Settled
-    )
+    run = partial(settle_rows, stretch, naming)
+    return walk(rows, ["at", "order", "statement_id"], reduce(DataFrame.union, lookups), Buckets(), run, Settled)
 
 
 def settle_rows(stretch: Stretch, naming: Naming, lookups: Lookups, rows: Rows) -> Iterator[tuple[Any, ...]]:

@@ -27,7 +27,7 @@ def add_shapes(draft: Draft, incoming: DataFrame) -> int:
         "unanalysed", seen.join(draft.read("shapes"), "shape_id", "left_anti").dropDuplicates(["shape_id"])
     )
     if count := new.count():
-        draft.append("shapes", draft.keep("new_shapes", _analysed(new, count)))
+        draft.append("shapes", draft.keep_for("shapes", _analysed(new, count)))
     return count
 
 
@@ -44,8 +44,10 @@ def first_day_with_new_alias(draft: Draft) -> int | None:
     """Of the stored statements whose meaning the new shapes change: they use the alias, or define its table."""
     stored = draft.stored("shapes")
     fields = "array<struct<key: array<string>, same_as: array<string>, outlives: boolean>>"
+    if not draft.last:
+        return None
     new = known_aliases(draft).subtract(_aliases(stored)).select(F.inline(F.from_json("json", fields)))
-    if not draft.last or new.isEmpty():
+    if new.isEmpty():
         return None
     mentions = stored.select("shape_id", "role", F.explode("names").alias("name"))
     defines = F.col("outlives") & (F.col("role") == ROLES.index("schema"))
@@ -58,7 +60,7 @@ def first_day_with_new_alias(draft: Draft) -> int | None:
 def analyse_again(draft: Draft) -> int:
     shapes = draft.read("shapes")
     count = shapes.count()
-    draft.replace("shapes", draft.keep("all_shapes", _analysed(shapes, count)))
+    draft.replace("shapes", draft.keep_for("shapes", _analysed(shapes, count)))
     return count
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -30,27 +32,34 @@ class ReplayRow(NamedTuple):
     life: int | None
     dialect: str
     system: str | None
-    echo: bool
-    statement_id: str
     shape_id: int | None
-    at: int | None
-    order: int
     outcome: str
-    connection: int | None
+    echo: bool
+    is_new: bool
     account: str | None
     role: str | None
     client: str | None
     labels: str | None
-    person: str | None
     catalog: str | None
     schema: str | None
+    statement_id: str
+    at: int | None
+    order: int
+    session_end: int | None
+    connection: int | None
+    person: str | None
     gap_reason: str | None
     gap_detail: str | None
     file: str
     line: int
-    is_new: bool
     method: str | None
     facts: str | None
+
+
+_PLACE_OF = ReplayRow._fields.index
+lane_of: Callable[[ReplayRow], tuple[Any, ...]] = itemgetter(slice(_PLACE_OF("shape_id")))
+setting_of: Callable[[ReplayRow], tuple[Any, ...]] = itemgetter(slice(_PLACE_OF("dialect"), _PLACE_OF("statement_id")))
+"""All of a row that bears on what its statement does, and on whom it is counted for."""
 
 
 class Reading(NamedTuple):
@@ -75,13 +84,17 @@ class Reading(NamedTuple):
 
 
 class SetMember(NamedTuple):
-    set_id: int
     asset: str
     via: list[str]
     column: str | None
     uses: int
     """A bit for each of HOWS: Spark merges numbers many times faster than sets."""
     is_most_direct: bool
+
+
+class ReadSet(NamedTuple):
+    set_id: int
+    members: list[SetMember]
 
 
 class Step(NamedTuple):
@@ -124,7 +137,7 @@ class Verdict(NamedTuple):
 
 class Replayed(NamedTuple):
     reading: Reading
-    member: SetMember
+    read_set: ReadSet
     step: Step
     change: ChangeJson
     tie: Tie
@@ -163,15 +176,21 @@ class _Seen:
     hours: int = 0
     people: set[str] = field(default_factory=set)
 
-    def add(self, at: int, row: ReplayRow) -> None:
-        self.statements += 1
-        self.hours |= 1 << at % DAY // HOUR
-        if at > self.last:
-            self.last = at
-        elif (at, row.statement_id) < (self.first, self.statement_id):
-            self.first, self.statement_id = at, row.statement_id
-        if row.person:
-            self.people.add(row.person)
+
+@dataclass(slots=True)
+class _Count:
+    statements: int = 0
+    first_place: tuple[str, int] = ("", 0)
+
+
+class Counted(NamedTuple):
+    """Where a statement is counted. It serves for others like it, until the tally is drained."""
+
+    verdict: _Count
+    gaps: Sequence[_Count] = ()
+    seen: _Seen | None = None
+    steps: Sequence[tuple[str, int, str | None, int]] = ()
+    """Each with its target, its place in the statement, its job and its change."""
 
 
 class Tally:
@@ -180,67 +199,90 @@ class Tally:
         self._views = views
         # Hashing the rules for every statement would cost more than the rest of the lookup.
         self._identify = lru_cache(65_536)(lambda *facts: identify(rules, *facts))
-        self._rows: list[tuple[Any, ...]] = []
+        self.rows: list[tuple[Any, ...]] = []
+        """Those that need no adding up, and so may leave at any time."""
         self._readings: dict[tuple[Any, ...], _Seen] = {}
-        self._gaps: dict[tuple[Any, ...], list[Any]] = {}
-        self._verdicts: Counter[tuple[Any, ...]] = Counter()
+        self._gaps: dict[tuple[Any, ...], _Count] = {}
+        self._verdicts: defaultdict[tuple[Any, ...], _Count] = defaultdict(_Count)
         self._set_ids: dict[frozenset[Reached], int] = {}
         self._change_ids: dict[Change, int] = {}
         self._ties: set[Tie] = set()
 
     def is_full(self) -> bool:
-        return len(self._rows) + len(self._readings) + len(self._gaps) > _MAX_GROUPS
+        return len(self._readings) + len(self._gaps) > _MAX_GROUPS
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result) -> Counted:
         row: ReplayRow = result.statement.note
-        if row.echo:
-            return
+        counted = Counted(_Count()) if row.echo else self._counted(result, row)
+        self.count(counted, row)
+        return counted
+
+    def count(self, counted: Counted, row: ReplayRow) -> None:
+        verdict, gaps, seen, steps = counted
+        verdict.statements += 1
+        at = row.at or 0
+        for gap in gaps:
+            gap.statements += 1
+            gap.first_place = min(gap.first_place, (row.file, row.line))
+        if seen:
+            seen.statements += 1
+            seen.hours |= 1 << at % DAY // HOUR
+            if at > seen.last:
+                seen.last = at
+            elif (at, row.statement_id) < (seen.first, seen.statement_id):
+                seen.first, seen.statement_id = at, row.statement_id
+            if row.person:
+                seen.people.add(row.person)
+        for target, step, job, change_id in steps:
+            run = (row.statement_id, job, row.account, row.connection, row.shape_id, row.method, row.facts)
+            self.rows.append(Step._make((target, at, row.order, step, *run, change_id)))
+
+    def _counted(self, result: Result, row: ReplayRow) -> Counted:
         if row.gap_reason and result.statement.outcome is Outcome.LOST:
             result.gaps = frozenset([Gap(Reason(row.gap_reason), row.gap_detail or "")])
         at = result.statement.at
         day, dialect = (None, None) if row.at is None else (at // DAY, row.dialect)
         status, reason = verdict_on(result)
-        self._verdicts[day, dialect, status, reason, row.is_new] += 1
+        verdict = self._verdicts[day, dialect, status, reason, row.is_new]
         if status == "set_aside":
-            return
-        for gap in result.gaps:
-            key = (day, gap.reason.value, gap.detail, row.account, row.shape_id)
-            seen = self._gaps.setdefault(key, [0, (row.file, row.line)])
-            seen[:] = seen[0] + 1, min(seen[1], (row.file, row.line))
-        target = _target(result) if result.changes else None
+            return Counted(verdict)
+        keys = [(day, gap.reason.value, gap.detail, row.account, row.shape_id) for gap in result.gaps]
+        gaps = [self._gaps.setdefault(key, _Count(0, (row.file, row.line))) for key in keys]
+        target, seen = _target(result) if result.changes else None, None
         identity: Identity = self._identify(row.account, row.role, row.client, row.labels, target)
         if result.reads:
             reached = self._views.through(result.reads, (at, row.order, _LAST_STEP))
             who = (day, identity, row.labels, row.account, row.role, row.client, row.shape_id, reached)
-            (self._readings.get(who) or self._readings.setdefault(who, _Seen(at, at, row.statement_id))).add(at, row)
-        for position, change in result.changes:
-            self._add_step(row, identity.consumer if identity.is_job else None, position, change)
+            seen = self._readings.get(who) or self._readings.setdefault(who, _Seen(at, at, row.statement_id))
+        job = identity.consumer if identity.is_job else None
+        steps = [(change.asset, place[2], job, self._change_id(place, change)) for place, change in result.changes]
+        return Counted(verdict, gaps, seen, steps)
 
-    def _add_step(self, row: ReplayRow, job: str | None, position: Position, change: Change) -> None:
-        if change not in self._change_ids:
+    def _change_id(self, position: Position, change: Change) -> int:
+        if (id_ := self._change_ids.get(change)) is None:
             content = msgspec.json.encode(change._replace(links=sorted(change.links, key=repr)))  # type: ignore[arg-type]
-            self._change_ids[change] = content_id(content)
-            self._rows.append(ChangeJson(self._change_ids[change], content.decode()))
+            id_ = self._change_ids[change] = content_id(content)
+            self.rows.append(ChangeJson(id_, content.decode()))
         if change.other:
             self._ties.add(Tie(change.asset, change.other))
         elif self._timeline.has_scratch:
             scratch = [source for source in sources_of(change.links) if self._timeline.is_scratch(source, position)]
             self._ties.update(Tie(change.asset, source) for source in scratch)
-        details = (row.statement_id, job, row.account, row.connection, row.shape_id, row.method, row.facts)
-        self._rows.append(Step._make((change.asset, *position, *details, self._change_ids[change])))
+        return id_
 
     def _set_id(self, reached: frozenset[Reached]) -> int:
         if reached not in self._set_ids:
-            uses: dict[tuple[str, str, tuple[str, ...]], int] = {}
+            uses: dict[tuple[int, str, str, tuple[str, ...]], int] = {}
             for (asset, column, how), via in reached:
-                key = asset, column or "", via
+                key = len(via), asset, column or "", via
                 uses[key] = uses.get(key, 0) | bool(column) << HOWS.index(how)
-            members = sorted(uses.items(), key=lambda member: (len(member[0][2]), member))
-            id_ = self._set_ids[reached] = content_id(repr(members).encode())
             ways: dict[tuple[str, str], tuple[str, ...]] = {}
-            for (asset, column, via), bits in members:
-                is_most_direct = ways.setdefault((asset, column), via) == via
-                self._rows.append(SetMember(id_, asset, list(via), column or None, bits, is_most_direct))
+            members = [
+                SetMember(asset, list(via), column or None, bits, ways.setdefault((asset, column), via) == via)
+                for (_, asset, column, via), bits in sorted(uses.items())
+            ]
+            id_ = self._set_ids[reached] = content_id(msgspec.json.encode(members))
+            self.rows.append(ReadSet(id_, members))
         return self._set_ids[reached]
 
     def drain(self) -> list[tuple[Any, ...]]:
@@ -248,11 +290,11 @@ class Tally:
             counts = (seen.statements, seen.first, seen.last, seen.hours, seen.statement_id)
             people = sorted(seen.people)[:MAX_PEOPLE]
             reading = Reading._make((day, *identity[:3], *facts, self._set_id(reached), *counts, people))
-            self._rows.append(reading)
-        rows = self._rows + list(self._ties)
-        rows += [GapRow._make((*key, count, *place)) for key, (count, place) in self._gaps.items()]
-        rows += [Verdict._make((*key, count)) for key, count in self._verdicts.items()]
-        self._rows = []
+            self.rows.append(reading)
+        rows = self.rows + list(self._ties)
+        rows += [GapRow._make((*key, count.statements, *count.first_place)) for key, count in self._gaps.items()]
+        rows += [Verdict._make((*key, count.statements)) for key, count in self._verdicts.items()]
+        self.rows.clear()
         for counted in (self._readings, self._gaps, self._verdicts, self._ties):
             counted.clear()
         return rows

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -34,9 +35,14 @@ class Key(NamedTuple):
 
     @property
     def asset(self) -> str:
-        if self.catalog and self.catalog.endswith(":"):  # a system, and no database
-            return self.catalog + asset_name(self.schema, self.name)
-        return asset_name(self.catalog, self.schema, self.name)
+        return _asset(self)
+
+
+@lru_cache(maxsize=131_072)
+def _asset(key: Key) -> str:
+    if key.catalog and key.catalog.endswith(":"):  # a system, and no database
+        return key.catalog + asset_name(key.schema, key.name)
+    return asset_name(key.catalog, key.schema, key.name)
 
 
 class Definition(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import msgspec
 from msgspec.structs import replace
 
@@ -49,6 +51,17 @@ class Saved(msgspec.Struct, omit_defaults=True):
     calls_routine: bool = False
 
 
+class Repeat(NamedTuple):
+    """When another run of a statement, on any connection, must come to the same result."""
+
+    until: int
+    stated: tuple[str | None, str | None, str | None]
+    namespace: Namespace
+    names: frozenset[str]
+    """No temporary table may have one of these."""
+
+
+_LEAVE_NO_STATE = frozenset((Fetch, Write, Empty, Gap, Alias))
 BLANK = msgspec.json.encode(Saved()).decode()
 _DECODER = msgspec.json.Decoder(Saved)
 
@@ -59,6 +72,8 @@ class Connection:
         self._resolver = resolver
         self._name = name
         self._held: list[Result] = []
+        self.repeat: Repeat | None = None
+        """That of the statement last run, if it has one."""
         self._resume(Saved() if saved == BLANK else _DECODER.decode(saved))
 
     def _resume(self, saved: Saved) -> None:
@@ -86,7 +101,7 @@ class Connection:
     def run(self, statement: Statement) -> list[Result]:
         """Give the results that are final after this statement: its own, unless a transaction holds it back."""
         self.pass_time(statement.at)
-        state, result = self._state, Result(statement)
+        state, result, self.repeat = self._state, Result(statement), None
         if statement.outcome is Outcome.DISCONNECTED:
             state.rollback()
             self._resume(Saved())
@@ -102,6 +117,33 @@ class Connection:
             return [*released, result]
         return [result]
 
+    def would_repeat(self, repeat: Repeat, at: int) -> bool:
+        """If so, the statement counts as run."""
+        state = self._state
+        until, stated, namespace, names = repeat
+        if at >= until or state.in_transaction or self._sight.variables or self._held:
+            return False
+        if stated != self._stated:
+            self._take_stated(stated)
+        return state.namespace == namespace and state.temporaries.keys().isdisjoint(names)
+
+    def _take_stated(self, stated: tuple[str | None, str | None, str | None]) -> None:
+        """What the log states holds from the moment it changes; in between, USE may move the connection."""
+        self._stated = stated
+        self._state.namespace = Namespace.initial(*stated, self._dialect)
+
+    def _repeat_of(self, statement: Statement) -> Repeat | None:
+        state, sight = self._state, self._sight
+        if not sight.timeline.settled or state.in_transaction or sight.variables or statement.outcome is Outcome.LOST:
+            return None
+        if not _LEAVE_NO_STATE.issuperset(map(type, statement.effects)):
+            return None
+        names = frozenset(map(sight.own_asset, sight.asked))
+        if not names.isdisjoint(state.temporaries):
+            return None
+        stated = (statement.catalog, statement.schema, statement.account)
+        return Repeat(sight.timeline.steady_until(statement.at), stated, state.namespace, names)
+
     def close(self) -> list[Result]:
         """The log has no more of this connection."""
         self._state.abandon()
@@ -111,11 +153,10 @@ class Connection:
         statement, state = result.statement, self._state
         if state.aborted and not (statement.effects and isinstance(statement.effects[0], Transaction)):
             state.rollback()  # it would have failed too, had the transaction still been open
-        # What the log states holds from the moment it changes; in between, USE may move the connection.
-        stated = (statement.catalog, statement.schema, statement.account)
-        if stated != self._stated:
-            self._stated = stated
-            state.namespace = Namespace.initial(*stated, self._dialect)
+        if (stated := (statement.catalog, statement.schema, statement.account)) != self._stated:
+            self._take_stated(stated)
+        self._sight.asked.clear()
+        self._sight.timeline.asked.clear()
         self._tables.result, state.position = result, (statement.at, statement.order, 0)
         self._calling.clear()
         try:
@@ -126,6 +167,7 @@ class Connection:
             result.add_gap(Gap(Reason.TOO_COMPLEX, "nested too deeply"))
         if not state.in_transaction and state.temporaries:
             state.temporaries.end_transaction()
+        self.repeat = self._repeat_of(statement)
 
     def _apply_all(self, effects: Effects, result: Result) -> None:
         for effect in effects:

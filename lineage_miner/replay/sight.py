@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from lineage_miner.dialects import Dialect
 from lineage_miner.effects.actions import Create, Effects, Enter, Fetch, Write
 from lineage_miner.effects.queries import Name
@@ -17,6 +19,15 @@ from lineage_miner.replay.transactions import State
 _VARIABLE = TEMPORARY + "@"
 
 
+@lru_cache(maxsize=131_072)
+def _own_asset(name: Name, namespace: Namespace, dialect: Dialect) -> str:
+    if name.space == "variable":
+        return _VARIABLE + name.parts[0]
+    if name.space == "table" and (dialect.temporary_names_are_qualified or len(name.parts) > 1):
+        return TEMPORARY + namespace.key(name, dialect).asset
+    return TEMPORARY + name.parts[-1]
+
+
 class Sight:
     def __init__(self, resolver: Resolver, state: State, dialect: Dialect) -> None:
         self._resolver = resolver
@@ -24,14 +35,12 @@ class Sight:
         self._dialect = dialect
         self.timeline = resolver.timeline
         self.variables = Temporaries()  # no rollback touches these
+        self.asked: list[Name] = []
+        """The names that were looked up since a caller last emptied this."""
 
     def own_asset(self, name: Name) -> str:
         """What a temporary table or a variable of this name would be called."""
-        if name.space == "variable":
-            return _VARIABLE + name.parts[0]
-        if name.space == "table" and (self._dialect.temporary_names_are_qualified or len(name.parts) > 1):
-            return TEMPORARY + self._state.namespace.key(name, self._dialect).asset
-        return TEMPORARY + name.parts[-1]
+        return _own_asset(name, self._state.namespace, self._dialect)
 
     def holder(self, asset: str) -> Temporaries:
         return self.variables if asset.startswith(_VARIABLE) else self._state.temporaries
@@ -45,6 +54,7 @@ class Sight:
 
     def meaning(self, name: Name) -> Resolved:
         state = self._state
+        self.asked.append(name)
         if state.temporaries or name.space in ("temporary", "variable"):
             asset = self.own_asset(name)
             if name.space != "routine" and (temporary := self.holder(asset).get(asset)):

@@ -8,6 +8,7 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
+from itertools import chain
 from operator import attrgetter
 
 from lineage_miner.model import DAY, Position
@@ -43,6 +44,9 @@ class Timeline:
         self._entries: dict[str, dict[Key, History]] = {}
         self._changes: dict[str, list[Position]] = {}
         self._scratch: dict[str, list[tuple[Position, Position]]] = {}
+        self._times: dict[str, list[int]] = {}
+        self.asked: set[str] = set()
+        """The names that were looked up since a caller last emptied this."""
         self.aliases: dict[Key, set[Key]] = {}
         self.external: set[Key] = set()
         """Tables whose data stay when they are dropped."""
@@ -75,6 +79,7 @@ class Timeline:
 
     def epoch(self, name: str, position: Position) -> tuple[int, int, int]:
         """Equal for two lookups of a name only when they must give the same."""
+        self.asked.add(name)
         changes = self._changes.get(name)
         if not changes:
             return 0, 0, 0
@@ -83,6 +88,7 @@ class Timeline:
 
     def named(self, name: str, position: Position) -> dict[Key, Definition | None]:
         """Everything whose last part is `name`, in lower case. None marks what is known not to exist."""
+        self.asked.add(name)
         found = {}
         for key, (hearsay, defined) in self._entries.get(name, {}).items():
             if index := bisect_left(defined, position, key=_VISIBLE_FROM):
@@ -97,6 +103,17 @@ class Timeline:
                 found[key] = best
         return found
 
+    def steady_until(self, at: int) -> int:
+        """Once settled: the first time from `at` on at which a name that was `asked` for may mean something else."""
+        until = (at // DAY + 1) * DAY
+        for name in self.asked:
+            if (times := self._times.get(name)) is None:
+                entries = [entry for history in self._entries.get(name, {}).values() for entry in chain(*history)]
+                times = self._times[name] = sorted({p[0] for e in entries for p in (e.position, e.visible_from)})
+            if (index := bisect_left(times, at)) < len(times):
+                until = min(until, times[index])
+        return until
+
     def meant_by(self, key: Key, position: Position) -> list[Key]:
         """The tables that a name is an alias of. One that stands comes before those that were dropped."""
         meant = self.aliases.get(key, set())
@@ -105,6 +122,7 @@ class Timeline:
         return [table for table in tables if not self._is_dropped(table, position)] or tables
 
     def _is_dropped(self, key: Key, position: Position) -> bool:
+        self.asked.add(key.name.lower())
         defined = self._entries.get(key.name.lower(), {}).get(key, History([], [])).defined
         index = bisect_left(defined, position, key=_VISIBLE_FROM)
         return bool(index) and defined[index - 1].definition is None

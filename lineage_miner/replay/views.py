@@ -52,6 +52,13 @@ class Views:
             self._reached[key] = frozenset(self._walk(reads, position))
         return self._reached[key]
 
+    def steady_until(self, reads: frozenset[Read], at: int, latest: int) -> int:
+        """The first time from `at` on at which these reads may reach something else."""
+        index = bisect_left(self._changes, (at,))
+        if index < len(self._changes) and any(read.asset in self._by_asset for read in reads):
+            return min(self._changes[index][0], latest)
+        return latest
+
     def _walk(self, reads: frozenset[Read], position: Position) -> Iterator[Reached]:
         """From each view that is named, each read by its shortest way: diamonds would multiply the ways."""
         yield from map(Reached, reads)

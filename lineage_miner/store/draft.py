@@ -18,16 +18,19 @@ from lineage_miner.store.commits import commits_between, latest_versions, no_glo
 from lineage_miner.store.frames import as_rows_of, frame_of
 from lineage_miner.store.loading import table_at
 from lineage_miner.store.migrations import migrated
-from lineage_miner.store.rows import ALL_TABLES, MINED_TABLES, STORE_FORMAT, WORK_FOLDER
+from lineage_miner.store.rows import ALL_TABLES, MINED_TABLES, PARTITIONS, STORE_FORMAT, WORK_FOLDER
 from lineage_miner.store.state import StoreState
 
 EVERYTHING, NOTHING = "true", "false"
+WRITER = "lineage-miner"
 
 
 class Write(NamedTuple):
     rows: DataFrame
     replacing: str
     """A condition on the stored rows."""
+    files: str | None = None
+    """Where the rows are already, laid out as in their table."""
 
 
 class Draft:
@@ -37,10 +40,14 @@ class Draft:
         self.spark = spark
         self.location = location.rstrip("/")
         self.run_id = uuid.uuid4().hex[:12]
+        self.work = f"{self.path(WORK_FOLDER)}/{self.run_id}"
         self.started_at = Time(time.time_ns() // 1000)
         self.writes: dict[str, Write] = {}
+        self._kept_for: dict[str, tuple[DataFrame, str]] = {}
         self.latest = latest_versions(spark, self.location)
         """Each table's Delta version when the draft was begun."""
+        self.turn = self.latest.get("versions", -1) + 1
+        """Of two runs that began on the same version, Delta lets only one write its row under this number."""
         self.last = self._last_version()
         self.version: int = self.last.get("version", 0) + 1
         self.format: int = self.last.get("store_format", STORE_FORMAT)
@@ -98,30 +105,51 @@ class Draft:
     def read(self, table: str) -> DataFrame:
         if table not in self.writes:
             return self.stored(table)
-        rows, replacing = self.writes[table]
-        return rows if replacing == EVERYTHING else self.stored(table).where(f"not ({replacing})").unionByName(rows)
+        rows, replacing, _ = self.writes[table]
+        if replacing == EVERYTHING or table not in self.base:
+            return rows
+        return self.stored(table).where(f"not ({replacing})").unionByName(rows)
 
     def replace(self, table: str, rows: DataFrame, where: str = EVERYTHING) -> None:
         """Put rows in the place of those that meet a condition. They must meet it too."""
-        rows = as_rows_of(ALL_TABLES[table], rows)
+        write = self._write(table, rows, EVERYTHING if table in self.writes else where)
         if where != EVERYTHING and table in self.writes:
-            rows = self.read(table).where(f"not ({where})").unionByName(rows)
-        self.writes[table] = Write(rows, EVERYTHING if table in self.writes else where)
+            write = Write(self.read(table).where(f"not ({where})").unionByName(write.rows), EVERYTHING)
+        self.writes[table] = write
 
     def append(self, table: str, rows: DataFrame) -> None:
         """After a `replace`, the rows must meet its condition."""
-        rows, earlier = as_rows_of(ALL_TABLES[table], rows), self.writes.get(table)
-        self.writes[table] = (
-            Write(earlier.rows.unionByName(rows), earlier.replacing) if earlier else Write(rows, NOTHING)
-        )
+        write, earlier = self._write(table, rows, NOTHING), self.writes.get(table)
+        self.writes[table] = Write(earlier.rows.unionByName(write.rows), earlier.replacing) if earlier else write
 
     def keep(self, name: str, rows: DataFrame) -> DataFrame:
         """Compute rows once, for use in several places. Unlike caching, this works on every kind of cluster."""
-        path = f"{self.path(WORK_FOLDER)}/{self.run_id}/{name}"
+        path = f"{self.work}/{name}"
         rows.write.mode("overwrite").parquet(path)
         return self.spark.read.schema(rows.schema).parquet(no_glob(path))
 
+    def keep_if_any(self, name: str, rows: DataFrame) -> DataFrame | None:
+        kept = self.keep(name, rows)
+        return None if kept.isEmpty() else kept
+
+    def keep_for(self, table: str, rows: DataFrame) -> DataFrame:
+        """As `keep`, for rows of a table. If they are all that is written to it, a local commit takes these files."""
+        rows = as_rows_of(ALL_TABLES[table], rows)
+        files = self.write_files(table, rows)
+        kept = as_rows_of(ALL_TABLES[table], self.spark.read.schema(rows.schema).parquet(no_glob(files)))
+        self._kept_for[table] = kept, files
+        return kept
+
+    def _write(self, table: str, rows: DataFrame, replacing: str) -> Write:
+        kept, files = self._kept_for.get(table, (None, None))
+        return Write(rows, replacing, files) if rows is kept else Write(as_rows_of(ALL_TABLES[table], rows), replacing)
+
+    def write_files(self, table: str, rows: DataFrame) -> str:
+        path = f"{self.work}/{table}-{uuid.uuid4().hex[:8]}"
+        rows.write.partitionBy(*PARTITIONS.get(table, ())).parquet(path)
+        return path
+
     def clear_work(self, *, of_all_runs: bool = False) -> None:
         # Overwriting is the only way to delete files that the DataFrame API has.
-        folder = self.path(WORK_FOLDER) + ("" if of_all_runs else f"/{self.run_id}")
+        folder = self.path(WORK_FOLDER) if of_all_runs else self.work
         self.spark.range(0, 0, 1, 1).write.mode("overwrite").parquet(folder)

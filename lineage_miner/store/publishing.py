@@ -8,26 +8,29 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
+from deltalake.exceptions import CommitFailedError
 
+from lineage_miner.effects.dotted import backticked
 from lineage_miner.errors import StoreError
 from lineage_miner.model import Time
 from lineage_miner.store.commits import commits_between, latest_versions
-from lineage_miner.store.draft import EVERYTHING, NOTHING, Draft, Write
+from lineage_miner.store.draft import EVERYTHING, NOTHING, WRITER, Draft, Write
 from lineage_miner.store.frames import frame_of
+from lineage_miner.store.local_commits import commit_locally
 from lineage_miner.store.rows import PARTITIONS, STORE_FORMAT, TABLES, VersionRow
 
 PARALLEL_WRITES = 6
-_CLASH = re.compile(r"DELTA_CONCURRENT|DELTA_(PROTOCOL|METADATA)_CHANGED|DELTA_PATH_EXISTS")
+_CLASH = re.compile(r"DELTA_CONCURRENT|DELTA_(PROTOCOL|METADATA)_CHANGED|DELTA_PATH_EXISTS|table already exists")
 _IN_ORDER = ("statements", "files")  # no statement is there before its shape, and no file before its statements
 
 
 class Release(NamedTuple):
     command: str
     analyser: str
-    summary: dict[str, object]
+    summary: dict[str, Any]
     statements: int
     statements_with_gaps: int
 
@@ -39,12 +42,13 @@ def in_parallel(step: Callable[[str], object], tables: Iterable[str]) -> None:
 
 
 def sql_name(draft: Draft, table: str) -> str:
-    return f"delta.`{draft.path(table).replace('`', '``')}`"
+    return backticked("delta", draft.path(table))
 
 
 def publish(draft: Draft, release: Release, then: Callable[[], object] = lambda: None) -> None:
     """`then` may rearrange the tables' files before they are pinned."""
     spark, label = draft.spark, f"lineage-miner {release.command}: version {draft.version} (run {draft.run_id})"
+    began = time.monotonic()
     if latest_versions(spark, draft.location) != draft.latest:
         raise _second_writer(draft)
     lacking = TABLES.keys() - draft.base.keys() - draft.writes.keys() - {"versions"}
@@ -63,16 +67,19 @@ def publish(draft: Draft, release: Release, then: Callable[[], object] = lambda:
         then()
         latest = _checked(draft, label, restored)
         pinned = {table: latest[table] for table in sorted({*draft.base, *draft.writes})}
+        seconds = {**release.summary.get("seconds", {}), "Publishing": round(time.monotonic() - began, 1)}
+        release = release._replace(summary=release.summary | {"seconds": seconds})
         row = frame_of(spark, VersionRow, [_version_row(draft, release, pinned)])
         commit(draft, "versions", Write(row, NOTHING), label)
         _checked_version(draft, label)
 
 
 def commit(draft: Draft, table: str, write: Write, label: str) -> None:
+    if commit_locally(draft, table, write, label, _properties(draft)):
+        return
     writer = write.rows.write.format("delta").options(**_properties(draft), userMetadata=label)
-    if table == "versions":  # of two runs that began on the same version, Delta lets only one through
-        once = {"txnAppId": "lineage-miner", "txnVersion": str(draft.latest.get(table, -1) + 1)}
-        writer = writer.mode("append").options(**once, mergeSchema="true")
+    if table == "versions":
+        writer = writer.mode("append").options(txnAppId=WRITER, txnVersion=str(draft.turn), mergeSchema="true")
     elif write.replacing == EVERYTHING or table not in draft.base:
         is_other_format = draft.format != STORE_FORMAT or table not in draft.base
         writer = writer.mode("overwrite").options(overwriteSchema=is_other_format, partitionOverwriteMode="static")
@@ -144,7 +151,7 @@ def _clashes_refused(draft: Draft) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if _CLASH.search(str(error)):
+        if isinstance(error, CommitFailedError) or _CLASH.search(str(error)):
             raise _second_writer(draft) from error
         raise
 

@@ -19,6 +19,7 @@ from lineage_miner.mining.settling import HEARSAY, SettlingRow, settle_rows
 from lineage_miner.mining.tally import ReplayRow
 from lineage_miner.model import DAY, content_id
 from lineage_miner.naming import Naming
+from lineage_miner.replay.connection import Connection
 from lineage_miner.replay.folding.intervals import FINAL_AFTER
 from lineage_miner.replay.traits import traits_of
 from lineage_miner.sql.analysis import analyse
@@ -101,7 +102,7 @@ class Store:
             "entries": [(None, f.json) for f in settled["Fact"]],
             "view": [(None, *v) for v in settled["ViewJson"]],
         }
-        lanes = sorted((row_of(ReplayRow, row) for row in rows), key=lambda row: (row.session, row.at))
+        lanes = sorted((row_of(ReplayRow, row) for row in rows), key=lambda row: row.at)
         replayed = by_type(replay_rows((), self.naming, known | facts, iter(lanes)))
 
         family = dict(families(iter(replayed["Tie"])))
@@ -169,3 +170,38 @@ def test_any_history_in_pieces_gives_every_row_that_one_pass_gives(first_seed):
         resumed += store.resumed
         assert store.contents() == Store(dialect).mine(history).contents(), seed
     assert resumed > 60
+
+
+def test_counting_a_statement_as_a_repeat_gives_every_row_that_running_it_gives(monkeypatch):
+    real, answers = Connection.would_repeat, Counter()
+
+    def watched(*arguments):
+        answers[answer := real(*arguments)] += 1
+        return answer
+
+    for seed in range(25):
+        chance, history, dialect = random.Random(seed), wild_history(seed), ("postgres", "snowflake")[seed % 2]
+        plain = [logged.text for logged in history if shape(logged.text, dialect)[2].role in ("read", "write")]
+        again = [
+            logged._replace(id=f"{logged.id} {n}", at=logged.at + n // 2 - 1, text=text, job=None)
+            for logged in history
+            for n, text in enumerate(chance.choices(plain[:5], k=6))
+        ]
+        monkeypatch.setattr(Connection, "would_repeat", watched)
+        counted = Store(dialect).mine(history + again).contents()
+        monkeypatch.setattr(Connection, "would_repeat", lambda *arguments: False)
+        assert counted == Store(dialect).mine(history + again).contents(), seed
+    assert min(answers[True], answers[False]) > 300
+
+
+def test_a_table_that_is_renamed_into_place_brings_its_count_of_rows():
+    class Counting(Store):
+        def statements(self, *arguments):
+            for row in super().statements(*arguments):
+                yield row | {"facts": json.dumps({"rows_written": 7 * ("select" in row["text"])})}
+
+    texts = ("create table t__dbt_tmp as select k from a", "alter table t__dbt_tmp rename to t")
+    first = wild_history(0)[0]
+    history = [first._replace(id=text, at=first.at + n, text=text) for n, text in enumerate(texts)]
+    store = Counting("postgres").mine(history)
+    assert [json.loads(run.facts) for run in store.tables["RunRow"] if run.target == "s.t"] == [{"rows_written": 7}]

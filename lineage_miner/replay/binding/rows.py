@@ -24,7 +24,7 @@ class Column(NamedTuple):
 
     def called(self, name: str) -> Column:
         """One of the columns that this open column stands for."""
-        origins = frozenset(o._replace(source_column=name) if o.source_column == STAR else o for o in self.origins)
+        origins = frozenset([Link(o.source, name, *o[2:]) if o.source_column == STAR else o for o in self.origins])
         return Column(name, origins, table=self.table)
 
     def field(self, name: str) -> Column:

@@ -38,7 +38,7 @@ class Findings:
     def read(self, column: Column, how: How) -> Column:
         if column.table:
             self.reads.update(Read(column.table, origin.source_column, how) for origin in column.origins)
-            return column._replace(table=None)
+            return Column(column.name, column.origins, column.fields, None, *column[4:])
         return column
 
     def gap(self, reason: Reason, detail: str) -> Column:
@@ -55,6 +55,11 @@ def table_columns(table: Resolved) -> list[Column]:
 
 def _is_the_column(item: Item) -> bool:
     return not item.value.text and all(isinstance(use.of, tuple) and use.of[-1] == item.name for use in item.value.uses)
+
+
+def _is_within(source: Source, namespace: list[str]) -> bool:
+    pairs = zip(reversed(namespace), reversed(source.namespace), strict=False)
+    return bool(source.namespace) and all(written == own for written, own in pairs if written)
 
 
 class Scope:
@@ -78,14 +83,14 @@ class Scope:
             scope = scope.outer
 
     def source(self, qualifier: tuple[str, ...]) -> Source | None:
-        *namespace, alias = (part.lower() for part in qualifier)
+        *namespace, alias = map(str.lower, qualifier)
         found = [
             source
             for source in self.rows.sources
-            if source.alias.lower() == alias
-            and all(a == b for a, b in zip(reversed(namespace), reversed(source.namespace), strict=False) if a)
-            and (source.namespace or not namespace)
+            if source.alias.lower() == alias and (not namespace or _is_within(source, namespace))
         ]
+        if len(found) == 1:
+            return found[0]
         return next((source for source in found if source.alias == qualifier[-1]), found[0] if found else None)
 
     def resolve(self, parts: tuple[str, ...], how: How) -> Column:

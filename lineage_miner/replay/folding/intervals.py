@@ -26,6 +26,8 @@ class Run(NamedTuple):
     shape_id: int | None = None
     connection: int | None = None
     method: str = QUERY_LOG
+    rows: int | None = None
+    """Those that it wrote to a scratch table, for the run that puts the table in place."""
 
 
 class Edge(msgspec.Struct, array_like=True):
@@ -48,7 +50,8 @@ class Edge(msgspec.Struct, array_like=True):
             self.silences += ((self.dormant_from, run.at),)
         self.last, self.dormant_from = run, overdue_at
         self.runs += 1
-        self.seen_by(run.method)
+        if run.method not in self.methods:
+            self.seen_by(run.method)
 
 
 class Intervals:
