@@ -92,6 +92,9 @@ class Workload:
             self.templates.append(template(chance, len(self.templates)))
             self.shapes += len(self.templates[-1].statements)
 
+    def __str__(self) -> str:
+        return f"{self.statements:,} statements, {self.shapes:,} shapes"
+
     def edges(self) -> set[tuple[str, str]]:
         return {edge for each in self.templates for edge in each.edges}
 

@@ -14,7 +14,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from million import mine_command, records, write_log
+from timing import mine_command
+from workload import Workload
 
 from lineage_miner.config import Config, LocalSpark, Source
 from lineage_miner.mining import pipeline
@@ -50,14 +51,14 @@ def prepare(folder: Path) -> None:
     for day in range(6):
         if day == 4:
             subprocess.run(mine_command(folder / "logs", folder / "old"), check=True, capture_output=True)
-        write_log(folder / f"logs/{day}.jsonl", records(500, 100 + 10 * day, set(), day))
+        Workload(500, 100 + 10 * day).write(folder / "logs", day, "jsonl")
     store = shutil.copytree(folder / "old", folder / "new")
     subprocess.run(mine_command(folder / "logs", store), check=True, capture_output=True)
 
 
 def kill(folder: Path, store: Path, chance: random.Random) -> str:
     """Half of the kills fall among the commits, and half of all spare the JVM, as `kill -9` of the command does."""
-    stage, longest = chance.choice([("Starting Spark", 30), ("Publishing", 0.3)])
+    stage, longest = chance.choice([("Starting Spark", 20), ("Publishing", 0.3)])
     process = start(folder / "logs", store, stage)
     due = chance.randint(commits(store) + 1, commits(folder / "new")) if stage == "Publishing" else 0
     while commits(store) < due and process.poll() is None:

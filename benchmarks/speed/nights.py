@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-from million import mine_command, records, write_log
+from timing import mine_command
+from workload import Workload
 
 HISTORIES = (3, 300)
 TONIGHT = max(HISTORIES)
@@ -22,12 +23,12 @@ def mine(logs: Path, store: Path) -> float:
     return time.monotonic() - start
 
 
-def prepare(folder: Path, days: int, statements: int, shapes: int) -> None:
+def prepare(folder: Path, days: int, workload: Workload) -> None:
     """A backfill and one night, and then tonight's log beside those that were mined."""
     for day in range(TONIGHT - days, TONIGHT + 1):
         if day >= TONIGHT - 1:
             mine(folder / "logs", folder / "store")
-        write_log(folder / f"logs/{day:03}.jsonl", records(statements, shapes, set(), day))
+        workload.write(folder / "logs", day, "jsonl")
 
 
 def tonight(folder: Path) -> float:
@@ -45,8 +46,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folders = {days: Path(arguments.keep or scratch, str(days)) for days in HISTORIES}
         for days, folder in folders.items():
-            if not (folder / f"logs/{TONIGHT}.jsonl").exists():
-                prepare(folder, days, arguments.statements, arguments.shapes)
+            if not (folder / f"logs/day_{TONIGHT}_001.jsonl").exists():
+                prepare(folder, days, Workload(arguments.statements, arguments.shapes))
         rounds = [[tonight(folder) for folder in folders.values()] for _ in range(arguments.repeats)]
     short, long = zip(*rounds, strict=True)
     for days, seconds in zip(HISTORIES, (short, long), strict=True):
