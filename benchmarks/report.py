@@ -1,17 +1,15 @@
 """The HTML report at 5,000 findings: its size, and the time to write, open and search it. Needs Chromium."""
 
-import shutil
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from selenium import webdriver
-
 from lineage_miner.reports.audit import as_html
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "reports"))
+sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in ("tests", "tests/reports"))
 from audits import audit_of
+from browsers import chromium
 
 SEARCH = """
 const start = performance.now(), words = document.querySelector("[name=words]");
@@ -23,12 +21,7 @@ return performance.now() - start;
 
 if __name__ == "__main__":
     audit = audit_of(5000)
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium") or sys.exit("Install chromium and chromium-driver.")
-    for flag in ("--headless=new", "--no-sandbox", "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND"):
-        options.add_argument(flag)
-    service = webdriver.ChromeService(shutil.which("chromedriver"))
-    with tempfile.TemporaryDirectory() as folder, webdriver.Chrome(options, service) as browser:
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         file, start = Path(folder, "audit.html"), time.perf_counter()
         file.write_text(as_html(audit), encoding="utf-8")
         print(f"written: {file.stat().st_size / 1e6:.1f} MB in {time.perf_counter() - start:.1f} s")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
+from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.graph import answers
 from lineage_miner.graph.drawing import draw
 from lineage_miner.graph.graph import Graph
@@ -178,6 +180,34 @@ class Lineage:
         """What feeds an asset or a column and what it feeds, as at most `most` boxes; and perhaps who reads it."""
         found = surroundings(self._graph.store, self._graph.node(name), moment_of(as_of), depth, consumers, hints)
         return Picture(draw(*found, most=max(most, 1)))
+
+    def passport(self, name: str, *, declared: Iterable[File] = (), as_of: Moment = None) -> Row:
+        """All that is known of an asset, as `describe NAME --format json` gives it."""
+        from lineage_miner.answers.passports import passports
+
+        asset = self._graph.node(name).asset
+        return passports(self._inquiry(as_of, declared), [asset])[asset]
+
+    def explore(
+        self,
+        name: str | None = None,
+        *,
+        format: Literal["html", "mermaid", "dot"] = "html",
+        depth: int | None = None,
+        hints: bool = False,
+        declared: Iterable[File] = (),
+        as_of: Moment = None,
+    ) -> str:
+        """The text of a page that needs no network, or of a diagram. It warns if it holds only a part."""
+        from lineage_miner.reports.explorer import explore
+
+        text, cut = explore(self._inquiry(as_of, declared), name, format, depth=depth, hints=hints)
+        if cut:
+            warnings.warn(cut, stacklevel=2)
+        return text
+
+    def _inquiry(self, as_of: Moment, declared: Iterable[File] = ()) -> Inquiry:
+        return Inquiry(self._graph, as_of, map(Path, declared))
 
     def _frame(self, rows: list[Row], types: dict[str, str], as_of: Moment) -> pd.DataFrame:
         def values(column: str) -> list[object]:

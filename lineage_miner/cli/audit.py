@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Protocol
 import typer
 
 from lineage_miner.cli.console import EXIT_USAGE, note, show
+from lineage_miner.cli.files import SUFFIXES, Report, plain_text, write
 from lineage_miner.cli.questions import Store, Version
 from lineage_miner.errors import ConfigError, LineageError
 
@@ -22,16 +23,6 @@ if TYPE_CHECKING:
     from lineage_miner.audit.declarations import Declarations
     from lineage_miner.audit.findings import Audit
     from lineage_miner.store.reader import StoreReader
-
-_FILE_WIDTH = 160
-
-
-class Report(str, Enum):
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
-    MARKDOWN = "markdown"
-    HTML = "html"
 
 
 class Threshold(str, Enum):
@@ -46,9 +37,6 @@ class Nightly(Protocol):
     def open(self, store: str, version: int | None) -> StoreReader: ...
 
     def record(self, result: Audit, name: str) -> None: ...
-
-
-_SUFFIXES = {".json": Report.JSON, ".csv": Report.CSV, ".md": Report.MARKDOWN, ".html": Report.HTML}
 
 
 def audit(
@@ -105,7 +93,7 @@ def audit(
         (_write_baseline if write_baseline else _prune_baseline)(result, baseline)
     if nightly:
         nightly.record(result, declarations.settings.name)
-    _report(result, format_ or _SUFFIXES.get(output.suffix.lower() if output else "", Report.TABLE), output)
+    _report(result, format_ or SUFFIXES.get(output.suffix.lower() if output else "", Report.TABLE), output)
     if digests:
         _write_digests(result, digests)
     is_delivered = not webhook_env or _post(result, os.environ[webhook_env])
@@ -148,23 +136,12 @@ def _declarations(
     return declarations
 
 
-def _write(text: str, file: Path | None) -> None:
-    if file is None:
-        print(text, end="")
-        return
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text, encoding="utf-8", newline="")
-    except OSError as error:
-        raise ConfigError(f"{file} cannot be written: {error.strerror}.") from None
-
-
 def _suggest(result: Audit, declared: list[Path], output: Path | None) -> None:
     from lineage_miner.audit.remedies import suggestion
 
     # A redirected file may be saved anywhere.
     include = [os.path.relpath(file, output.parent) if output else str(file.absolute()) for file in declared]
-    _write(suggestion(result, include), output)
+    write(suggestion(result, include), output)
     for doubt in result.inconclusive:
         note(f"note: {doubt}")
 
@@ -172,7 +149,7 @@ def _suggest(result: Audit, declared: list[Path], output: Path | None) -> None:
 def _write_baseline(result: Audit, file: Path) -> None:
     from lineage_miner.audit.baseline import baseline_text
 
-    _write(baseline_text(finding for finding in result.findings if finding.status == "baselined"), file)
+    write(baseline_text(finding for finding in result.findings if finding.status == "baselined"), file)
     note(f"Findings in {file}: {result.counts['baselined']:,}.")
 
 
@@ -182,7 +159,7 @@ def _prune_baseline(result: Audit, file: Path) -> None:
     if result.inconclusive:
         note(f"{file} is left as it is: with these logs, a finding that is not seen may still be there.")
     else:
-        _write(pruned_text(file, {finding.id for finding in result.resolved}), file)
+        write(pruned_text(file, {finding.id for finding in result.resolved}), file)
 
 
 def _report(result: Audit, format_: Report, output: Path | None) -> None:
@@ -192,7 +169,7 @@ def _report(result: Audit, format_: Report, output: Path | None) -> None:
 
             show(terminal(result))
         else:
-            _write(_text(result, format_), output)
+            write(_text(result, format_), output)
             counts = result.counts
             where = f" The report is in {output}." if output else ""
             note(
@@ -211,15 +188,11 @@ def _text(result: Audit, format_: Report) -> str:
         import msgspec
 
         return msgspec.json.format(json.dumps(result.to_dict())) + "\n"
-    from rich.console import Console
 
     from lineage_miner.reports import audit as reports
 
     if format_ is Report.TABLE:
-        console = Console(width=_FILE_WIDTH, color_system=None)
-        with console.capture() as captured:
-            console.print(reports.terminal(result))
-        return captured.get()
+        return plain_text(reports.terminal(result))
     return {Report.CSV: reports.as_csv, Report.MARKDOWN: reports.as_markdown, Report.HTML: reports.as_html}[format_](
         result
     )
@@ -230,7 +203,7 @@ def _write_digests(result: Audit, folder: Path) -> None:
 
     written = digests(result)
     for name, text in written.items():
-        _write(text, folder / name)
+        write(text, folder / name)
     note(f"Digests in {folder}: {len(written):,}.")
 
 

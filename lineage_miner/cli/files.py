@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from enum import Enum
 from pathlib import Path
+from typing import Annotated
 
+import typer
 from rich.console import Console, RenderableType
 
+from lineage_miner.cli.console import show
 from lineage_miner.errors import ConfigError
 
 _FILE_WIDTH = 160
@@ -20,6 +23,7 @@ class Report(str, Enum):
     HTML = "html"
 
 
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default, standard output.")]
 SUFFIXES = {".json": Report.JSON, ".csv": Report.CSV, ".md": Report.MARKDOWN, ".html": Report.HTML}
 
 
@@ -33,6 +37,13 @@ def write(text: str, file: Path | None) -> None:
         file.write_text(text, encoding="utf-8", newline="")
     except OSError as error:
         raise ConfigError(f"{file} cannot be written: {error.strerror}.") from None
+
+
+def show_or_write(renderable: RenderableType, file: Path | None) -> None:
+    if file is None:
+        show(renderable)
+    else:
+        write(plain_text(renderable), file)
 
 
 def plain_text(renderable: RenderableType) -> str:

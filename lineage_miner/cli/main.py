@@ -2,7 +2,20 @@
 
 import typer
 
-from lineage_miner.cli import audit, demo, drift, explain, export, history, infer, mining, questions, upkeep
+from lineage_miner.cli import (
+    audit,
+    demo,
+    drift,
+    explain,
+    explore,
+    export,
+    history,
+    infer,
+    mining,
+    passport,
+    questions,
+    upkeep,
+)
 from lineage_miner.cli.console import guarded
 
 app = typer.Typer(
@@ -18,7 +31,8 @@ for question in (
     questions.downstream,
     questions.consumers,
     questions.edges,
-    questions.describe,
+    passport.describe,
+    explore.explore,
     infer.hints,
     questions.coverage,
     questions.gaps,

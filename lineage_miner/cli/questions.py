@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from textwrap import shorten
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,6 +26,12 @@ Indirect = Annotated[
     bool, typer.Option("--indirect/--direct", help="For a column: follow filters, joins and sorts too.")
 ]
 Hints = Annotated[bool, typer.Option("--hints", help="Include the edges that `infer` found probable.")]
+Declared = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE", help="Owners, labels and targets: declarations, a dbt manifest or a contract. Repeatable."
+    ),
+]
 _MOST_NAMED = 8
 
 
@@ -158,22 +164,6 @@ def _for_a_table(consumer: Row) -> Row:
 def _manner(consumer: Row) -> str:
     by_hand = ", ad hoc" if consumer["cadence"] in ("once", "irregular") else ", at no fixed hour"
     return {True: ", scheduled", False: by_hand, None: ""}[consumer["scheduled"]]
-
-
-def describe(
-    store: Store,
-    name: NameOrAll = None,
-    format_: FormatOption = Format.TABLE,
-    as_of: AsOf = None,
-    version: Version = None,
-) -> None:
-    """Show the owners, descriptions and labels from dbt and declarations."""
-    graph = open_graph(store, version)
-    rows = graph.describe(name, as_of=as_of)
-    if format_ is Format.TABLE:
-        rows = [row | {"description": shorten(row["description"] or "", 120, placeholder="…")} for row in rows]
-    show_answer(rows, format_, answers.DESCRIPTIONS, list(answers.DESCRIPTIONS)[:-2])
-    footnote(graph, as_of, rows, "Nothing describes it. Mine a dbt manifest, or a file such as conf/assets.yaml.")
 
 
 def coverage(store: Store, format_: FormatOption = Format.TABLE, as_of: AsOf = None, version: Version = None) -> None:

@@ -11,7 +11,7 @@ from statistics import mean
 from typing import Literal, NamedTuple
 
 Role = Literal["asset", "focus", "consumer"]
-Style = Literal["solid", "dormant", "indirect", "hint"]
+Style = Literal["solid", "dormant", "indirect", "hint", "designed"]
 
 
 class Box(NamedTuple):
@@ -29,17 +29,19 @@ class Arrow(NamedTuple):
 
 _CHARACTER, _PADDING, _HEIGHT, _ROW, _GUTTER, _MARGIN, _LINE = 7.3, 10, 26, 38, 56, 10, 18
 _LONGEST_LABEL = 40
-_PAINTS = {"asset": ("#f3f5f8", "#8793a3"), "focus": ("#dbeafe", "#1d4ed8"), "consumer": ("#fef3c7", "#b45309")}
-_STROKES = {
+PAINTS = {"asset": ("#f3f5f8", "#8793a3"), "focus": ("#dbeafe", "#1d4ed8"), "consumer": ("#fef3c7", "#b45309")}
+STROKES: dict[str, tuple[str, str]] = {
     "solid": ("#56637a", "none"),
     "dormant": ("#c2410c", "6 4"),
     "indirect": ("#8793a3", "2 3"),
     "hint": ("#9333ea", "9 3 2 3"),
+    "designed": ("#0d8a8f", "3 3"),
 }
-_LEGEND = {
+LEGEND = {
     "dormant": "Dashed orange: dormant.",
     "indirect": "Dotted: filters, joins, groups or sorts, or its place is not known.",
     "hint": "Purple: a hint, inferred from values.",
+    "designed": "Teal: declared, or in code only.",
 }
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -61,7 +63,7 @@ def draw(boxes: Sequence[Box], arrows: Iterable[Arrow], *, most: int = 40) -> st
     ranks = _ranks(list(shown), drawn)
     routes = {arrow: _route(arrow, ranks) for arrow in drawn}
     spots = _spots(_columns(ranks, routes.values()), shown)
-    notes = [text for style, text in _LEGEND.items() if any(arrow.style == style for arrow in drawn)]
+    notes = [text for style, text in LEGEND.items() if any(arrow.style == style for arrow in drawn)]
     if len(distinct) > len(shown):
         notes.append(f"{len(distinct) - len(shown):,} more not shown.")
     bottom = max((spot.y for spot in spots.values()), default=0) + _HEIGHT / 2 + _MARGIN
@@ -153,7 +155,7 @@ def _text(text: str) -> str:
 
 
 def _box(box: Box, spot: _Spot) -> str:
-    fill, stroke = _PAINTS[box.role]
+    fill, stroke = PAINTS[box.role]
     return (
         f'<g><title>{_text(box.name)}</title><rect x="{spot.left:.0f}" y="{spot.y - _HEIGHT / 2:.0f}" '
         f'width="{spot.right - spot.left:.0f}" height="{_HEIGHT}" rx="{13 if box.role == "consumer" else 4}" '
@@ -164,7 +166,7 @@ def _box(box: Box, spot: _Spot) -> str:
 
 def _arrow(arrow: Arrow, spots: list[_Spot]) -> str:
     """Its head is a shape of its own: a marker would need an id, and a page may hold many of these pictures."""
-    colour, dashes = _STROKES[arrow.style]
+    colour, dashes = STROKES[arrow.style]
     first, last = spots[0], spots[-1]
     if first == last:
         x, y = first.right - 30, first.y - _HEIGHT / 2

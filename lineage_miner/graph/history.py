@@ -14,7 +14,7 @@ from lineage_miner.graph.lapses import lapses
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.statements import differ_only_in_digits, only_adds
 from lineage_miner.graph.times import holds
-from lineage_miner.graph.walk import HINT, Row
+from lineage_miner.graph.walk import Row
 from lineage_miner.model import STAR
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition
@@ -22,6 +22,7 @@ from lineage_miner.store.selections import Among, Between, Condition
 _ALWAYS = datetime.min.replace(tzinfo=timezone.utc)
 _ONE_LOAD = timedelta(hours=1)
 """Statements this close together are steps of one load, as are DROP, CREATE and INSERT."""
+_COMPARED = "source source_column target target_column how masked expression job valid_from valid_to".split()
 _NOTHING = State(None, [], [])
 _ENDINGS = {
     "rebuilt": "rebuilt without it",
@@ -47,10 +48,8 @@ def histories(store: StoreReader, nodes: Collection[Node], moment: datetime | No
     assets = {node.asset for node in nodes}
     into: list[Condition] = [Among("target", assets)]
     schemas = grouped(with_alterations(among(store.table("schemas"), "asset", assets).to_pylist()), "asset")
-    edges, column_edges = (
-        grouped((edge for edge in store.select(name, where=into).to_pylist() if edge["method"] != HINT), "target")
-        for name in ("edges", "column_edges")
-    )
+    edges = grouped(store.select("edges", where=into).to_pylist(), "target")
+    column_edges = grouped(store.select("column_edges", _COMPARED, into).to_pylist(), "target")
     changed = store.select("job_changes", where=[*into, Between("noticed_at", None, moment)]).to_pylist()
     shapes = {int(row[side]) for row in changed if row["kind"] == "statement" for side in ("before", "after")}
     job_changes, texts, no_logs = grouped(changed, "target"), statement_texts(store, shapes), days_without_logs(store)
