@@ -1,0 +1,74 @@
+"""The commands that freeze a release and verify it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lineage_miner.cli.console import Format, FormatOption, note, show_rows
+from lineage_miner.cli.files import Output, write
+from lineage_miner.cli.questions import AsOf, Store, Version, footnote, open_graph
+from lineage_miner.graph.times import minute
+from lineage_miner.reports.rows import as_json
+from lineage_miner.reports.text import counted, listed
+
+app = typer.Typer(help="Freeze what an asset was built from, and verify it later.", no_args_is_help=True)
+_EXIT_CODES = {"unchanged": 0, "changed": 1, "expired": 1, "inconclusive": 3}
+_MOST_NAMED = 5
+
+
+@app.command()
+def freeze(
+    name: Annotated[str, typer.Argument(help="A table, a model or any other asset.")],
+    store: Store,
+    output: Output = None,
+    as_of: AsOf = None,
+    version: Version = None,
+) -> None:
+    """Write what an asset was built from as JSON, with how far it can be reproduced."""
+    from lineage_miner.answers import release
+    from lineage_miner.answers.inquiry import Inquiry
+
+    graph = open_graph(store, version)
+    manifest = release.freeze(Inquiry(graph, as_of), name)
+    write(as_json(manifest.to_dict()) + "\n", output)
+    upstream, grading = len({state.asset for state in manifest.assets}) - 1, manifest.reproducibility
+    note(f"Froze {manifest.asset} and {counted(upstream, 'upstream asset')} as {':'.join(manifest.id.values())}.")
+    note(f"Reproducibility: {grading.grade}. {grading.meaning}")
+    for limit in grading.limits:
+        note("  " + ": ".join(filter(None, (listed(limit.assets, _MOST_NAMED), limit.detail))))
+    footnote(graph, as_of, [{}], "")
+
+
+@app.command()
+def verify(
+    file: Annotated[Path, typer.Argument(help="A manifest that `freeze` wrote.")],
+    store: Store,
+    keep_days: Annotated[
+        int | None, typer.Option(metavar="N", help="How long your tables keep a version that is written over.")
+    ] = None,
+    format_: FormatOption = Format.TABLE,
+    as_of: AsOf = None,
+    version: Version = None,
+) -> None:
+    """Show what has changed or expired since. Exits with 0 if nothing, 1 if something, 3 if the logs cannot say."""
+    from lineage_miner.answers import release
+    from lineage_miner.answers.inquiry import Inquiry
+
+    manifest, graph = release.read_manifest(file), open_graph(store, version)
+    result = release.verify(Inquiry(graph, as_of), manifest, keep_days)
+    if format_ is Format.JSON:
+        print(as_json(result.to_dict()))
+    else:
+        show_rows(result.to_dict()["findings"], format_, release.Finding._fields)
+    note(
+        f"Verdict: {result.verdict}"
+        + (f", by the logs up to {minute(result.logs_until)}." if result.logs_until else ".")
+    )
+    for doubt in result.doubts:
+        note(f"note: {doubt}")
+    if result.unwatched:
+        note(f"note: No log writes {listed(result.unwatched, _MOST_NAMED)}, so a change there would not show.")
+    raise typer.Exit(_EXIT_CODES[result.verdict])
