@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 _TYPES = {
-    "Int64": "depth position rank active_days runs shape_id statements statements_with_gaps line version store_format",
-    "float64": "confidence upstream_confidence",
+    "Int64": "depth position rank active_days runs shape_id statements statements_with_gaps line version store_format "
+    "complete_days",
+    "float64": "confidence upstream_confidence score",
     "bool": "dormant masked by_name breaking expired fails overdue",
     "boolean": "scheduled",
-    "datetime64[us, UTC]": "at valid_from valid_to first_seen last_seen dormant_from published_at logs_from logs_until",
+    "datetime64[us, UTC]": "at valid_from valid_to first_seen last_seen dormant_from published_at logs_from logs_until "
+    "last_read last_write arrived_at",
     "datetime64[us]": "day first_day last_day review_by",
-    "object": "methods terms tags columns uses clients recent_runs reasons accounts evidence runners_up",
+    "object": "methods terms tags columns uses clients recent_runs reasons accounts evidence runners_up path notes "
+    "violations doubts gaps others",
 }
 _TYPE_OF = {column: kind for kind, columns in _TYPES.items() for column in columns.split()}
 _ENDS = "source source_column target target_column kind"
@@ -55,3 +58,8 @@ FINDINGS = _typed(
     "last_seen cadence scheduled columns via tool accounts statement waiver declared_at remedy",
     via="object",
 )
+IMPACT = _typed("owner asset column consumer type effect depth how expression job dormant last_read path")
+CAUSES = _typed("asset change at kind job column before after score depth arrived_at notes path")
+PLACES = _typed("label origin asset column consumer type owner status masked depth job expression last_read path")
+RULES = _typed("rule kind verdict violations doubts gaps declared_at")
+CLAIMS = _typed("kind asset column detail others owner complete_days gaps last_read last_write", gaps="Int64")

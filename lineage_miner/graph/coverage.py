@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from datetime import date, datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from lineage_miner.graph.times import minute
@@ -92,11 +94,11 @@ def caveats(store: StoreReader, moment: datetime | None) -> list[str]:
         said.append(f"The logs end on {minute(last)}, before the time asked for: this is how things stood then.")
     if missing := _missing(store, moment):
         named = [
-            f"{start}{f' to {end}' if end > start else ''} ({dialect})"
-            for start, end, dialect in missing[-_MOST_RANGES_NAMED:]
+            f"{start}{f' to {end}' if end > start else ''} ({', '.join(dialect for *_, dialect in alike)})"
+            for (start, end), alike in groupby(missing, itemgetter(0, 1))
         ]
-        more = ", and earlier days that `coverage` lists" if len(missing) > len(named) else ""
-        said.append(f"No logs for {', '.join(named)}{more}.")
+        more = ", and earlier days that `coverage` lists" if len(named) > _MOST_RANGES_NAMED else ""
+        said.append(f"No logs for {', '.join(named[-_MOST_RANGES_NAMED:])}{more}.")
     return said
 
 

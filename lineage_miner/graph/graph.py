@@ -138,7 +138,7 @@ class Graph:
             known = {(node.asset, str(node.column).lower()): node for node in others}
             return logged + [node for key, node in known.items() if key not in spelt]
 
-        return find(name, sorted({*assets, *scanned, *designs.assets()}), columns_of)
+        return find(name, sorted(dict.fromkeys([*assets, *scanned, *designs.assets()])), columns_of)
 
     def point(self, point: Moment | int, as_of: Moment = None) -> Point:
         """One end of a diff."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from lineage_miner.errors import UnknownNameError
@@ -19,12 +19,16 @@ class Node(NamedTuple):
         return f"{self.asset}.{self.column}" if self.column else self.asset
 
 
-def _tails(written: str, candidates: Iterable[str]) -> list[str]:
+def _tails(written: str, candidates: Collection[str]) -> list[str]:
     """The names that end with the written one, in the best way that any do: whole, same case, any case."""
+    if written in candidates:
+        return [written]
     bare = written.replace('"', "").replace("`", "")
     folded = bare.lower()
     endings = tuple(mark + folded.lstrip("@") for mark in ".:")
-    loose = [name for name in candidates if f".{name.lstrip('@')}".replace('"', "").lower().endswith(endings)]
+    last = folded.rpartition(".")[2].lstrip("@")
+    likely = (name for name in candidates if last in name.lower())
+    loose = [name for name in likely if f".{name.lstrip('@')}".replace('"', "").lower().endswith(endings)]
     whole = [name for name in loose if name.replace('"', "").lower() == folded]
     return [name for name in whole or loose if name.endswith(bare)] or whole or loose
 

@@ -12,6 +12,7 @@ _CHOOSE_ROWS = set(
     "left right full cross anti semi distinct union all except minus intersect limit top fetch offset sample "
     "tablesample asc desc".split()
 )
+_QUALIFIER = re.compile(r"(?<![\w$])([^\W\d][\w$]*)\s*\.\s*")
 _CONTEXT = 5
 _MOST_WORDS_ALIGNED = 1000
 """Aligning takes quadratic time. A longer stretch between the first and last difference counts as one."""
@@ -78,13 +79,16 @@ def _differences(old: list[str], new: list[str]) -> list[_Difference]:
 
 
 def bare_words(text: str) -> list[str]:
-    """Without what may differ between two spellings of one statement: case, quotes and qualifiers.
+    """Without what may differ between two spellings of one statement: case, quotes, qualifiers and aliases.
 
     >>> " ".join(bare_words('SELECT o."id" FROM prod.raw.orders AS o'))
-    'select id from orders o'
+    'select id from orders'
     """
-    unqualified = re.sub(r"[^\W\d][\w$]*\s*\.\s*", "", re.sub(r'["`]', "", text.lower()))
-    return [word for word in map(str.strip, _WORD.findall(unqualified)) if word != "as"]
+    text = re.sub(r'["`]', "", text.lower())
+    qualifiers = set(_QUALIFIER.findall(text))
+    words = ["", "", *(word for word in map(str.strip, _WORD.findall(_QUALIFIER.sub("", text))) if word != "as")]
+    triples = zip(words, words[1:], words[2:], strict=False)
+    return [word for lead, _, word in triples if not (lead in ("from", "join") and word in qualifiers)]
 
 
 def joined(words: list[str]) -> str:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from lineage_miner.dialects import SPARK_PLAN
 from lineage_miner.errors import ConfigError
 from lineage_miner.graph.designs import Designs
-from lineage_miner.graph.edges import among, as_they_stood, dormant_then, holding, is_holding, jobs_then
+from lineage_miner.graph.edges import dormant_then, holding, is_holding, jobs_then
 from lineage_miner.graph.hints import hinted_edges
 from lineage_miner.graph.hops import Hops
 from lineage_miner.graph.names import Node
@@ -113,11 +113,6 @@ class Tracer:
         for node, olds in formerly.items():
             known[node] = found[node] + [hop for old in olds for hop in found[old] if hop.far != node.asset]
         return known
-
-    def edges_at(self, end: str, assets: list[str], tables: list[str]) -> list[Row]:
-        """The edges whose `source` or `target` is one of some assets."""
-        found = (among(held(self._store, t, self._moment, hints=self._with_hints), end, assets) for t in tables)
-        return as_they_stood(self._store, [edge for each in found for edge in each.to_pylist()], self._moment)
 
     def former_names(self, asset: str) -> set[str]:
         return set(self._old_names.get(asset, ()))

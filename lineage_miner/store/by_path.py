@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date, datetime
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -18,6 +19,8 @@ from deltalake.schema import PrimitiveType
 from lineage_miner.config import schema_of
 from lineage_miner.errors import StoreError
 from lineage_miner.store.selections import Among, Condition, Selection, Value
+
+_LONGEST_LIST, _BATCHES_AT_ONCE = 500, 64
 
 
 class PathTables:
@@ -71,7 +74,12 @@ class PathSnapshot:
             if selection.coded and (files := self._plain_files()):
                 texts = [field.name for field in self._delta.schema().fields if field.type == PrimitiveType("string")]
                 return _as_stored(files, selection.columns, texts)
-            return pa.table(QueryBuilder().register("rows", self._delta).execute(_sql(selection)).read_all())
+            lists = [each for each in selection.where if _is_long(each) and each.column in selection.columns]
+            selection = selection._replace(
+                where=[each for each in selection.where if not any(each is it for it in lists)]
+            )
+            batches = QueryBuilder().register("rows", self._delta).execute(_sql(selection))
+            return _among(pa.RecordBatchReader.from_stream(batches), lists) if lists else pa.table(batches.read_all())
 
     def _plain_files(self) -> list[str]:
         """Its files, if they are on this machine and hold its rows just as they are."""
@@ -88,6 +96,37 @@ class PathSnapshot:
             paths = [unquote(path) for path in self._delta.get_add_actions().column("path").to_pylist()]
             found = DeltaStorageHandler(self._delta.table_uri, options=self._options).get_file_info(paths)
         return all(file.type == FileType.File for file in found)
+
+
+def _is_long(condition: Condition) -> TypeGuard[Among]:
+    """DataFusion prepares a list again for each file, which soon costs more than it saves."""
+    return isinstance(condition, Among) and len(condition.values) > _LONGEST_LIST
+
+
+def _among(batches: Any, lists: list[Among]) -> Any:
+    """The listed rows, holding only some of the others at a time."""
+    import pyarrow.compute as pc
+
+    def kept(some: list[Any]) -> Any:
+        rows = pa.Table.from_batches(some, batches.schema)
+        rows = rows.cast(pa.schema((field.name, _without_views(field.type)) for field in rows.schema))
+        for column, values in lists:
+            rows = rows.filter(pc.is_in(rows[column], pa.array(list(values), rows[column].type)))
+        return rows
+
+    parts = [kept(some) for some in iter(lambda: list(islice(batches, _BATCHES_AT_ONCE)), [])]
+    return pa.concat_tables(parts or [kept([])])
+
+
+def _without_views(kind: Any) -> Any:
+    """Arrow cannot filter string views."""
+    return (
+        pa.string()
+        if kind == pa.string_view()
+        else pa.list_(_without_views(kind.value_type))
+        if pa.types.is_list(kind)
+        else kind
+    )
 
 
 def _as_stored(files: list[str], columns: list[str], texts: list[str]) -> Any:

@@ -136,3 +136,15 @@ def test_a_store_whose_first_run_never_published_is_no_store(tmp_path, state):
         DeltaTable.create(tmp_path / "versions", arrow_schema(VersionRow))
     with pytest.raises(StoreError, match="No store at"):
         Graph.open(tmp_path)
+
+
+def test_a_list_too_long_for_the_engine_selects_the_same_rows(tmp_path):
+    reads = [{"consumer": "c", "asset": f"t{n}", "via": ["v"], "column": None if n % 2 else "k"} for n in range(9)]
+    store = StoreReader(publish(tmp_path, reads=reads))
+    for column, few in (("asset", ["t1", "t4"]), ("column", [None]), ("asset", [])):
+        short, long = (Among(column, [*few, *map(str, range(more))]) for more in (0, 600))
+        for ask in (store.select, lambda table, columns, where: store.totals(table, columns, {}, where)):
+            first, second = (
+                ask("reads", ["asset", "column", "via"], [where]).sort_by("asset") for where in (short, long)
+            )
+            assert (first, bool(len(first))) == (second, bool(few))
