@@ -17,6 +17,7 @@ from lineage_miner.graph.graph import Graph
 from lineage_miner.graph.pictures import surroundings
 from lineage_miner.graph.times import Moment, minute, moment_of
 from lineage_miner.graph.walk import Row
+from lineage_miner.model import DEFAULT_WINDOW_DAYS
 from lineage_miner.store.reader import StoreReader
 
 if TYPE_CHECKING:
@@ -181,6 +182,62 @@ class Lineage:
         found = surroundings(self._graph.store, self._graph.node(name), moment_of(as_of), depth, consumers, hints)
         return Picture(draw(*found, most=max(most, 1)))
 
+    def impact(
+        self,
+        *what: File,
+        dialect: str | None = None,
+        database: str | None = None,
+        schema: str | None = None,
+        declared: Iterable[File] = (),
+        as_of: Moment = None,
+    ) -> pd.DataFrame:
+        """What a change reaches, by owner. `what` are assets and columns, or SQL and files of it.
+
+        `attrs` has the `verdict`, the `changes` that the SQL makes, and a `summary` in Markdown.
+        """
+        from lineage_miner.answers.subjects import impact_of
+        from lineage_miner.reports.answers.impact import as_markdown
+
+        found = impact_of(self._inquiry(as_of, declared), what, dialect, database, schema)
+        if found.verdict == "inconclusive":  # so that an empty frame is not taken for a harmless change
+            warnings.warn(f"It may affect more than is seen: {'; '.join(found.doubts)}.", stacklevel=2)
+        told = {"verdict": found.verdict, "changes": found.changes or [], "doubts": found.doubts, "gaps": found.gaps}
+        summary = as_markdown(found, " ".join(repr(self).splitlines()))
+        return self._frame(found.affected, answers.IMPACT, as_of, **told, summary=summary)
+
+    def root_cause(self, name: str, since: Moment, *, as_of: Moment = None) -> pd.DataFrame:
+        """What changed upstream of a table or column `since` it was last right, the likeliest cause first."""
+        from lineage_miner.answers.root_cause import root_cause
+
+        rows, gaps = root_cause(self._inquiry(as_of), name, since)
+        return self._frame(rows, answers.CAUSES, as_of, gaps=gaps)
+
+    def sensitive(
+        self, name: str | None = None, *, label: str | None = None, declared: Iterable[File] = (), as_of: Moment = None
+    ) -> pd.DataFrame:
+        """Every place and consumer that a column reaches; or all labelled ones, of an asset or of the store."""
+        from lineage_miner.answers.sensitive import sensitive
+
+        places, gaps = sensitive(self._inquiry(as_of, declared), name, label)
+        return self._frame(places, answers.PLACES, as_of, gaps=gaps)
+
+    def check(self, *rules: File, declared: Iterable[File] = (), as_of: Moment = None) -> pd.DataFrame:
+        """The verdict on each rule in some files. `attrs` has the `verdict` on all."""
+        from lineage_miner.answers.rules.file import load_rules
+        from lineage_miner.answers.rules.judging import check, overall
+
+        rows = check(self._inquiry(as_of, declared), load_rules(map(Path, rules)))
+        return self._frame(rows, answers.RULES, as_of, verdict=overall(rows))
+
+    def housekeeping(
+        self, *, days: int = DEFAULT_WINDOW_DAYS, declared: Iterable[File] = (), as_of: Moment = None
+    ) -> pd.DataFrame:
+        """Unused tables and columns, dead branches and duplicate pipelines, by the last `days` of the logs."""
+        from lineage_miner.answers.housekeeping.claims import housekeeping
+
+        claims, gaps, first, last = housekeeping(self._inquiry(as_of, declared), days)
+        return self._frame(claims, answers.CLAIMS, as_of, gaps=gaps, first_day=first, last_day=last)
+
     def passport(self, name: str, *, declared: Iterable[File] = (), as_of: Moment = None) -> Row:
         """All that is known of an asset, as `describe NAME --format json` gives it."""
         from lineage_miner.answers.passports import passports
@@ -206,16 +263,28 @@ class Lineage:
             warnings.warn(cut, stacklevel=2)
         return text
 
+    def freeze(self, name: str, *, as_of: Moment = None) -> Row:
+        """The manifest of what an asset was built from, ready for `json.dump`."""
+        from lineage_miner.answers.release import freeze
+
+        return freeze(self._inquiry(as_of), name).to_dict()
+
+    def verify(self, manifest: File | Row, *, keep_days: int | None = None, as_of: Moment = None) -> Row:
+        """What has changed or expired since a manifest was frozen: its `verdict`, `findings` and `doubts`."""
+        from lineage_miner.answers.release import read_manifest, verify
+
+        return verify(self._inquiry(as_of), read_manifest(manifest), keep_days).to_dict()
+
     def _inquiry(self, as_of: Moment, declared: Iterable[File] = ()) -> Inquiry:
         return Inquiry(self._graph, as_of, map(Path, declared))
 
-    def _frame(self, rows: list[Row], types: dict[str, str], as_of: Moment) -> pd.DataFrame:
+    def _frame(self, rows: list[Row], types: dict[str, str], as_of: Moment, **attrs: object) -> pd.DataFrame:
         def values(column: str) -> list[object]:
             return [list(value) if isinstance(value := row.get(column), tuple) else value for row in rows]
 
         frame = pd.DataFrame({column: pd.Series(values(column), dtype=kind) for column, kind in types.items()})
         caveats = self._graph.caveats(as_of=as_of)
-        frame.attrs = {"version": self.version, "understood": self.understood, "caveats": caveats}
+        frame.attrs = {"version": self.version, "understood": self.understood, "caveats": caveats, **attrs}
         moment, first = moment_of(as_of), self._graph.store.published["logs_from"]
         if moment and first and moment < first:
             warnings.warn(" ".join(caveats), stacklevel=3)

@@ -21,6 +21,8 @@ DIRECT: dict[str, int] = {"copy": 0, "transformation": 1, "aggregation": 2}
 QUERY_LOG, OPENLINEAGE, SQL_CODE, DECLARED = "query_log", "openlineage", "sql_code", "declared"
 """Methods by which an edge is known. It is the first, unless its statement or file names another."""
 
+DEFAULT_WINDOW_DAYS = 100
+"""The days of logs by which reads are judged: enough to hold the last close of a quarter."""
 NOT_SENSITIVE = {"public", "internal", "none"}
 """Every other label of sensitivity is sensitive."""
 

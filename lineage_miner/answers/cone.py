@@ -43,6 +43,12 @@ class Cone:
     def uses(self, asset: str, column: str | None) -> bool:
         return column in (None, STAR) or not self._columns.isdisjoint([Node(asset, column), Node(asset, STAR)])
 
+    def uses_inputs_of(self, asset: str, column: str) -> bool:
+        """Whether what is used of the asset shares an input with the column. One CTE may then compute both."""
+        node = Node(asset, column)
+        hops = self._inquiry.tracer_of_the_past.hops([node], "upstream")[node]
+        return any(self.uses(hop.far, hop.far_column) for hop in hops if hop.near_column == column)
+
     def is_above(self, asset: str, other: str) -> bool:
         return other in self._below(asset)
 

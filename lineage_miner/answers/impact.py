@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.answers.readers import readers
@@ -26,7 +26,7 @@ EFFECTS: dict[Effect, str] = {
 class Impact:
     affected: list[Row]
     gaps: list[Row]
-    changes: list[Row] = field(default_factory=list)
+    changes: list[Row] | None = None
     """For a proposed change: how it differs from what runs."""
     doubts: list[str] = field(default_factory=list)
     """What keeps it from being shown harmless."""
@@ -36,71 +36,73 @@ class Impact:
         return "affects" if self.affected else "inconclusive" if self.doubts else "harmless"
 
 
-def impact(
-    inquiry: Inquiry,
-    changed: Collection[Node],
-    removed: Collection[Node] = (),
-    passes: Passes | None = None,
-    mended: Collection[str | None] = (),
-) -> Impact:
-    """`mended` are the jobs whose reads of today no longer count."""
-    tracer = inquiry.tracer
-    rows: dict[tuple[str | None, ...], Row] = {}
+class Proposal(NamedTuple):
+    """What else a change to SQL does, besides changing some nodes."""
 
-    def add(starts: Collection[Node], reached: Reached, first: Effect | None, rest: Effect | None) -> None:
-        for row in _affected(inquiry, starts, reached, first, rest):
-            if row["consumer"] is None or row["consumer"] not in mended:
-                rows.setdefault((row["asset"], row["column"], row["consumer"]), row)
+    removed: Collection[Node] = ()
+    vanishing: Collection[Node] = ()
+    """The copies of removed columns that a `select *` makes, and then stops making without a word."""
+    passes: Passes | None = None
+    mended: Collection[str | None] = ()
+    """The jobs whose reads of today no longer count."""
 
-    lost = tracer.reach(removed, "downstream", passes=passes)
-    add(removed, lost, "breaks", None)
-    add(changed, tracer.reach(changed, "downstream", passes=passes), None, None)
+
+def impact(inquiry: Inquiry, changed: Collection[Node], proposal: Proposal = Proposal()) -> Impact:  # noqa: B008
+    def reach(starts: Collection[Node]) -> Reached:
+        return inquiry.tracer.reach(starts, "downstream", passes=proposal.passes)
+
+    gone, lost = {*proposal.removed, *proposal.vanishing}, reach(proposal.removed)
+
+    def of_a_removal(used: Node, step: Step | None, node: Node | None) -> Effect:
+        return "breaks" if used in gone and node not in gone else "values" if (node or used).column else "stale"
+
+    rows = [*_affected(inquiry, proposal.removed, lost, of_a_removal), *_affected(inquiry, changed, reach(changed))]
     # A job that fails over one column refreshes none of the others.
-    failing = {Node(n.asset): s for n, s in lost.items() if s.depth == 1 and s.before.column and not s.is_unplaced}
-    beyond = tracer.reach(failing, "downstream", passes=passes)
-    stale = failing | {node: step._replace(depth=step.depth + 1) for node, step in beyond.items()}
-    told = {(row["asset"], row["consumer"]) for row in rows.values()}
-    for row in _affected(inquiry, (), stale, "stale", "stale"):
+    failing = {n: step for n, step in lost.items() if step.before in gone and n not in gone and not step.is_unplaced}
+    stale = {Node(node.asset): step for node, step in failing.items() if step.before.column}
+    told = {(row["asset"], row["consumer"]) for row in rows}
+    for row in _affected(inquiry, (), lost | reach(stale) | stale, lambda *_: "stale") if stale else ():
         if (row["asset"], row["consumer"]) not in told:
-            rows[row["asset"], None, row["consumer"]] = row
+            rows.append(row)
 
-    starts = [*changed, *removed]
-    assets = {node.asset for node in starts} | {row["asset"] for row in rows.values()}
-    gaps = inquiry.doubts.about(assets, columns=any(node.column for node in starts))
-    doubts = inquiry.doubts.serious(gaps) if starts else []
-    return Impact(sorted(rows.values(), key=_order), gaps if starts else [], doubts=doubts)
+    mended = set(proposal.mended) - {None}
+    once = {(row["asset"], row["column"], row["consumer"]): row for row in rows[::-1] if row["consumer"] not in mended}
+    starts = [*changed, *proposal.removed]
+    assets = {node.asset for node in starts} | {asset for asset, _, _ in once}
+    gaps = inquiry.doubts.about(assets, columns=any(node.column for node in starts)) if starts else []
+    return Impact(sorted(once.values(), key=_order), gaps, doubts=inquiry.doubts.serious(gaps))
+
+
+def _of_a_change(used: Node, step: Step | None, node: Node | None) -> Effect:
+    return "rows" if step and step.is_indirect and not (node or used).column else "values"
 
 
 def _affected(
-    inquiry: Inquiry, starts: Collection[Node], reached: Reached, first: Effect | None, rest: Effect | None
+    inquiry: Inquiry,
+    starts: Collection[Node],
+    reached: Reached,
+    effect: Callable[[Node, Step | None, Node | None], Effect] = _of_a_change,
 ) -> Iterator[Row]:
-    """`first` is the effect one step away and `rest` that beyond, unless they follow from the path."""
-    reached = inquiry.tracer.with_jobs_then(reached, "downstream")
+    """`effect` is given what is used, the last step of the way, and the node that uses it unless a consumer does."""
+    reached = inquiry.tracer.with_jobs_then(reached, "downstream") if reached else reached
     paths = {node: [str(node)] for node in starts} | paths_of(reached)
-
-    def effect(node: Node, step: Step | None, depth: int) -> Effect:
-        if step and step.is_unplaced:
-            return "possible"
-        return (first if depth == 1 else rest) or (
-            "rows" if step and step.is_indirect and not node.column else "values"
-        )
-
     for node, step in reached.items():
-        hop = step.hop
+        hop, path = step.hop, paths[node]
         yield {
             "owner": inquiry.owner(node.asset), "asset": node.asset, "column": node.column, "consumer": None,
-            "type": inquiry.type(node.asset), "effect": effect(node, step, step.depth), "depth": step.depth,
-            "how": hop.how, "expression": hop.expression, "job": hop.job, "dormant": hop.dormant, "last_read": None,
-            "path": paths[node],
+            "type": inquiry.type(node.asset),
+            "effect": "possible" if step.is_unplaced else effect(step.before, step, node),
+            "depth": len(path) - 1, "how": hop.how, "expression": hop.expression, "job": hop.job,
+            "dormant": hop.dormant, "last_read": None, "path": path,
         }  # fmt: skip
     for read in readers(inquiry, [*starts, *reached], {step.hop.job for step in reached.values()}):
-        last = reached.get(read.node)
-        depth = last.depth + 1 if last else 1
+        last, path = reached.get(read.node), paths[read.node]
         yield {
             "owner": read.owner, "asset": read.node.asset, "column": read.node.column, "consumer": read.consumer,
-            "type": read.tool or "consumer", "effect": effect(read.node, last, depth), "depth": depth,
-            "how": None, "expression": None, "job": None, "dormant": False, "last_read": read.last_seen,
-            "path": [*paths[read.node], read.consumer],
+            "type": read.tool or "consumer",
+            "effect": "possible" if last and last.is_unplaced else effect(read.node, last, None),
+            "depth": len(path), "how": None, "expression": None, "job": None,
+            "dormant": False, "last_read": read.last_seen, "path": [*path, read.consumer],
         }  # fmt: skip
 
 

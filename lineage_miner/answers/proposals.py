@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from lineage_miner.answers.impact import Impact, impact
+from lineage_miner.answers.impact import Impact, Proposal, impact
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.answers.scripts import Outcome, Script
 from lineage_miner.audit.known_assets import KnownAssets
@@ -17,6 +17,7 @@ from lineage_miner.graph.changes import Change, State, compare
 from lineage_miner.graph.coverage import statement_texts
 from lineage_miner.graph.edges import holding
 from lineage_miner.graph.names import Node
+from lineage_miner.graph.runs import FILLING, runs
 from lineage_miner.graph.schemas import own_columns
 from lineage_miner.graph.statements import bare_words, choice_of_rows, excerpts, joined, only_adds, plainly, query_in
 from lineage_miner.graph.walk import Hop, Row
@@ -87,10 +88,30 @@ def impact_of_code(inquiry: Inquiry, code: Iterable[Code]) -> Impact:
     mended = {
         change["job"] for change in changes if outcomes[change["asset"]].is_rebuilt or outcomes[change["asset"]].is_gone
     }
-    found_ = impact(inquiry, sorted(changed, key=str), sorted(removed, key=str), still_uses, mended)
+    proposal = Proposal(sorted(removed, key=str), _copied_by_stars(inquiry, removed), still_uses, mended)
+    found_ = impact(inquiry, sorted(changed, key=str), proposal)
     found_.changes = [{key: value for key, value in change.items() if key != "source"} for change in changes]
     found_.doubts = [*dict.fromkeys(doubts), *found_.doubts]
     return found_
+
+
+def _copied_by_stars(inquiry: Inquiry, removed: set[Node]) -> set[Node]:
+    """The columns of tables that are made anew by a statement that never names them."""
+    found, waiting = set[Node](), {node for node in removed if node.column}
+    while waiting:
+        where = [Among("source", {node.asset for node in waiting}), Among("source_column", {n.column for n in waiting})]
+        edges = holding(inquiry.store.select("column_edges", where=where), inquiry.moment).to_pylist()
+        texts = statement_texts(inquiry.store, {edge["shape_id"] for edge in edges})
+        copies = {
+            Node(edge["target"], edge["target_column"])
+            for edge in edges
+            if Node(edge["source"], edge["source_column"]) in waiting and inquiry.type(edge["target"]) != "view"
+            if (words := bare_words(texts.get(edge["shape_id"], "")))[:1] == ["create"]
+            if edge["source_column"] == edge["target_column"] and edge["source_column"].lower() not in words
+        }
+        waiting = copies - found
+        found |= copies
+    return found
 
 
 def _node(change: Row) -> Node:
@@ -134,8 +155,17 @@ def _differences(inquiry: Inquiry, asset: str, outcome: Outcome, text: str) -> I
     found = [change._replace(job=job) for change in compare(before, after) if (job and outcome.links) or change.column]
     yield from found
     if job and outcome.links:
-        running = statement_texts(store, {edge["shape_id"] for edge in before.edges})
+        running = statement_texts(store, _running(inquiry, asset, job, before.edges))
         yield from (change._replace(job=job) for change in _of_the_text(list(running.values()), text, found))
+
+
+def _running(inquiry: Inquiry, asset: str, job: str, edges: list[Row]) -> set[int | None]:
+    """An edge keeps the shape of its last run, which may have come after the moment."""
+    moment = inquiry.moment
+    if moment is None or all(edge["last_seen"] <= moment for edge in edges):
+        return {edge["shape_id"] for edge in edges}
+    earlier = runs(inquiry.store, [asset], min(edge["valid_from"] for edge in edges), moment)
+    return {run["shape_id"] for run in [run for run in earlier if run["job"] == job and run["action"] in FILLING][-1:]}
 
 
 def _alteration(old: str, new: str) -> Change:

@@ -17,15 +17,16 @@ from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.history import histories
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.statements import bare_words, choice_of_rows, excerpts
-from lineage_miner.graph.times import minute
+from lineage_miner.graph.times import Moment, minute, start_of
 from lineage_miner.graph.walk import Row, path_to
 
 _LOOK_BACK = timedelta(35)
 """For what is usual, and for changes that took a monthly job to arrive."""
 _ONE_LOAD = timedelta(hours=1)
 _WEIGHTS = {"logic": 0.9, "source": 0.9, "schema": 0.85, "schedule": 0.4}
-_HARMLESS, _GAP, _OVERTAKEN = 0.1, 0.15, 0.75
-_OFF_THE_PATH, _NOT_ARRIVED, _EXPLAINED, _MAY_BE_EXPLAINED = 0.15, 0.25, 0.5, 0.85
+_HARMLESS, _GAP, _PROBABLY_ELSEWHERE, _OVERTAKEN = 0.1, 0.15, 0.3, 0.75
+_BESIDE_THE_PATH, _OFF_THE_PATH, _NOT_ARRIVED = 0.8, 0.15, 0.25
+_EXPLAINED, _MAY_BE_EXPLAINED = 0.5, 0.85
 _SYMPTOMS = ("failed_run", "missing_run", "late_run", "rows", "failed_check")
 _CAN_EXPLAIN = 0.5
 
@@ -35,8 +36,10 @@ class Causes(NamedTuple):
     gaps: list[Row]
 
 
-def root_cause(inquiry: Inquiry, wrong: Node, since: datetime) -> Causes:
-    """`since` is when it was last known to be right."""
+def root_cause(inquiry: Inquiry, name: str, last_right: Moment) -> Causes:
+    wrong, since = inquiry.graph.node(name), start_of(last_right)
+    if since is None:
+        raise ConfigError("Give the time at which it was last right.")
     logs_until = inquiry.store.published["logs_until"] or since
     until = min(inquiry.moment or logs_until, logs_until)
     if since > until:
@@ -45,15 +48,15 @@ def root_cause(inquiry: Inquiry, wrong: Node, since: datetime) -> Causes:
     start = max(since, datetime.min.replace(tzinfo=timezone.utc) + _LOOK_BACK) - _LOOK_BACK
     cone = Cone(inquiry, wrong, since, start)
     gaps = [gap for gap in inquiry.doubts.about(cone.assets, columns=True, reads=False) if _is_recent(gap, since)]
-    found = [*_changes(inquiry, cone.assets, start), *_of_runs(inquiry, cone, start, until), *_of_gaps(gaps, since)]
+    found = [*_changes(inquiry, cone, start), *_of_runs(inquiry, cone, start, until), *_of_gaps(gaps, since)]
     rows = [row for suspect in sorted(found, key=lambda s: s.at) if (row := _judged(suspect, cone, since))]
     _discount_consequences(rows, cone)
     rows.sort(key=lambda row: (-row["score"], row["at"], -row["depth"], row["asset"], row["column"] or ""))
     return Causes(rows, gaps)
 
 
-def _changes(inquiry: Inquiry, assets: set[str], start: datetime) -> Iterator[Suspect]:
-    for rows in histories(inquiry.store, [Node(asset) for asset in sorted(assets)], inquiry.moment).values():
+def _changes(inquiry: Inquiry, cone: Cone, start: datetime) -> Iterator[Suspect]:
+    for rows in histories(inquiry.store, [Node(asset) for asset in sorted(cone.assets)], inquiry.moment).values():
         # An asset's first filling changes nothing, and `signals` sees missing runs sooner.
         changes = [
             row
@@ -67,7 +70,12 @@ def _changes(inquiry: Inquiry, assets: set[str], start: datetime) -> Iterator[Su
             if row["change"] == "statement changed":
                 near = [c for c in changes if c is not row and c["breaking"] and abs(c["at"] - row["at"]) <= _ONE_LOAD]
                 if near and choice_of_rows(bare_words(before or "")) == choice_of_rows(bare_words(after or "")):
-                    continue  # the others say how
+                    if any(
+                        _relevance(cone, c["asset"], c["column"], c["change"], c["before"]) > _OFF_THE_PATH
+                        for c in near
+                    ):
+                        continue  # the others say how
+                    weight = _PROBABLY_ELSEWHERE
                 before, after = excerpts(before, after) if before and after else (before, after)
             elif row["column"] is None and before and after:
                 before, after = _unshared(row["before"], row["after"]), _unshared(row["after"], row["before"])
@@ -114,6 +122,13 @@ def _of_gaps(gaps: list[Row], since: datetime) -> Iterator[Suspect]:
             yield Suspect(asset, at, "gap", words, _GAP, after=gap["statement"])
 
 
+def _relevance(cone: Cone, asset: str, column: str | None, change: str, before: str | None) -> float:
+    if column is None or cone.uses(asset, column) or (change.startswith("column renamed") and cone.uses(asset, before)):
+        return 1
+    is_edit = change.startswith("computed differently")
+    return _BESIDE_THE_PATH if is_edit and cone.uses_inputs_of(asset, column) else _OFF_THE_PATH
+
+
 def _judged(suspect: Suspect, cone: Cone, since: datetime) -> Row | None:
     """None for what had already arrived, or was over, while all was still right."""
     asset, wrong = suspect.asset, cone.wrong.asset
@@ -123,10 +138,11 @@ def _judged(suspect: Suspect, cone: Cone, since: datetime) -> Row | None:
     if max(suspect.at, suspect.until or arrived or suspect.at) < since:
         return None
     score, notes = suspect.weight, []
-    former_name = suspect.before if suspect.change.startswith("column renamed") else suspect.column
-    if not (cone.uses(asset, suspect.column) or cone.uses(asset, former_name)):
-        score *= _OFF_THE_PATH
-        notes.append(f"{cone.wrong} does not use this column")
+    if (relevance := _relevance(cone, asset, suspect.column, suspect.change, suspect.before)) < 1:
+        score *= relevance
+        notes.append(
+            f"{cone.wrong} does not use this column" + ", but uses its inputs" * (relevance == _BESIDE_THE_PATH)
+        )
     if arrived is None:
         score *= _NOT_ARRIVED
         notes.append(f"no run has carried it to {wrong} yet")

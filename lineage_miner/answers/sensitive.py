@@ -28,8 +28,9 @@ class Spread(NamedTuple):
     gaps: list[Row]
 
 
-def sensitive(inquiry: Inquiry, node: Node | None = None, label: str | None = None) -> Spread:
+def sensitive(inquiry: Inquiry, name: str | None = None, label: str | None = None) -> Spread:
     """Of all labelled columns, or those of one asset or label. One that is asked for by name needs no label."""
+    node = None if name is None else inquiry.graph.node(name)
     places = list(_Spreading(inquiry).places(_origins(inquiry, node, label)))
     holding = [place for place in places if place["status"] != "stopped"]
     by_node = grouped(({"node": Node(place["asset"], place["column"])} | place for place in holding), "node")
@@ -38,7 +39,8 @@ def sensitive(inquiry: Inquiry, node: Node | None = None, label: str | None = No
         for place in (place for place in by_node[read.node] if (place["origin"], read.consumer) not in jobs):
             who = {"consumer": read.consumer, "type": read.tool or "consumer", "owner": read.owner, "job": None}
             how = {"depth": place["depth"] + 1, "last_read": read.last_seen, "path": [*place["path"], read.consumer]}
-            places.append({key: place[key] for key in places[0]} | who | how | {"expression": None})
+            how |= {"expression": None, "status": "possible" if place["status"] == "possible" else "reads"}
+            places.append({key: place[key] for key in places[0]} | who | how)
     places.sort(key=lambda p: (p["label"], p["origin"], p["depth"], p["asset"], p["column"] or "", p["consumer"] or ""))
     return Spread(places, inquiry.doubts.about({place["asset"] for place in holding}, columns=True))
 

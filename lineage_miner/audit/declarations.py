@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from lineage_miner.audit.findings import Kind, Severity
 from lineage_miner.errors import ConfigError
+from lineage_miner.model import DEFAULT_WINDOW_DAYS
 from lineage_miner.yaml_files import Section
 from lineage_miner.yaml_values import Date, Duration, Text, Texts, listed, to_date
 
@@ -142,8 +143,7 @@ class Tokeniser(Section):
 class Settings(Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "default"
     """Keeps apart the histories of several nightly audits of one store."""
-    window_days: Annotated[int, Field(ge=1, le=3660)] = 100
-    """Enough to hold the last close of a quarter."""
+    window_days: Annotated[int, Field(ge=1, le=3660)] = DEFAULT_WINDOW_DAYS
     fail_on: Annotated[Severity, _lower] = "medium"
     max_log_age_days: Annotated[int, Field(ge=0)] = 2
     coverage_floor: Annotated[float, Field(ge=0, le=1)] = 0.95

@@ -70,7 +70,10 @@ def audit(
     as_of: Annotated[str | None, typer.Option(metavar="TIME", help="Audit as on this date, not today.")] = None,
     version: Version = None,
 ) -> None:
-    """Find who reads what without having declared it. Exits with 0 if clean, 1 for findings, 3 if inconclusive."""
+    """Find who reads what without having declared it.
+
+    The exit code is 0 if all is clean, 1 for findings, and 3 if that is not known.
+    """
     from lineage_miner.audit.baseline import read_baseline
     from lineage_miner.audit.run import run_audit
     from lineage_miner.graph.times import moment_of

@@ -1,8 +1,16 @@
 """The `lineage-miner` command."""
 
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
 import typer
+from typer.core import TyperGroup
 
 from lineage_miner.cli import (
+    answers,
     audit,
     demo,
     drift,
@@ -10,41 +18,68 @@ from lineage_miner.cli import (
     explore,
     export,
     history,
+    impact,
     infer,
     mining,
     passport,
     questions,
+    release,
     upkeep,
 )
-from lineage_miner.cli.console import guarded
+from lineage_miner.cli.console import guarded, show_lines
+
+Command = Callable[..., None]
+_DESCRIBED: dict[str, tuple[Command, ...]] = {
+    "Start": (demo.demo, mining.mine),
+    "Get an answer": (
+        impact.impact,
+        answers.root_cause,
+        answers.sensitive,
+        answers.check,
+        answers.housekeeping,
+        audit.audit,
+        passport.describe,
+        explore.explore,
+    ),
+}
+_NAMED: dict[str, tuple[Command, ...]] = {
+    "Follow edges": (questions.upstream, questions.downstream, questions.consumers, questions.edges, history.why),
+    "Look back": (history.history, history.diff, history.schema, history.versions),
+    "Beyond logs": (explain.explain, drift.drift, infer.infer, infer.hints, export.export),
+    "What is missing": (questions.coverage, questions.gaps),
+    "Upkeep": upkeep.COMMANDS,
+}
+"""Listed by name alone, so that the help fits a screen."""
+
+
+def _name(command: Command) -> str:
+    return command.__name__.replace("_", "-")
+
+
+class _Commands(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        lines = [[("Usage: ", "bold"), ("lineage-miner COMMAND [--help] [ARGS]...", "")], [(self.help or "", "")]]
+        for heading, commands in _DESCRIBED.items():
+            lines += [[], [(heading, "bold")]]
+            lines += (
+                [(f"  {_name(c):<15}", "cyan"), ((inspect.getdoc(c) or "").splitlines()[0], "")] for c in commands
+            )
+        lines += [[(f"  {'release':<15}", "cyan"), (str(release.app.info.help).splitlines()[0], "")], []]
+        lines += ([(f"{h:<17}", "bold"), ("  ".join(map(_name, commands)), "cyan")] for h, commands in _NAMED.items())
+        show_lines(lines)
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Column-level lineage and readers, mined from query logs and Spark's plans.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, mining.mine, infer.infer, explain.explain):
-    app.command(rich_help_panel="Mine")(command)
-for question in (
-    questions.upstream,
-    questions.downstream,
-    questions.consumers,
-    questions.edges,
-    passport.describe,
-    explore.explore,
-    infer.hints,
-    questions.coverage,
-    questions.gaps,
-):
-    app.command(rich_help_panel="Ask")(question)
-for looking_back in (history.history, history.diff, history.why, history.schema, history.versions):
-    app.command(rich_help_panel="Look back")(looking_back)
-app.command(rich_help_panel="Ask")(export.export)
-for check in (audit.audit, drift.drift):
-    app.command(rich_help_panel="Audit")(check)
-for chore in upkeep.COMMANDS:
-    app.command(rich_help_panel="Look after the store")(chore)
+for group in (*_DESCRIBED.values(), *_NAMED.values()):
+    for command in group:
+        app.command(_name(command))(command)
+app.add_typer(release.app, name="release")
 
 
 def main() -> None:

@@ -28,7 +28,7 @@ def describe(
     as_of: AsOf = None,
     version: Version = None,
 ) -> None:
-    """Show an asset's passport: all that is known of it, on one page."""
+    """Show an asset's passport: all that is known of it."""
     from lineage_miner.answers.inquiry import Inquiry
     from lineage_miner.answers.passports import passports
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lineage_miner.cli.console import Format, FormatOption, note, show_lines, show_rows
+from lineage_miner.cli.start_up import start_quickly
 from lineage_miner.graph import answers
 from lineage_miner.graph.times import Moment
 from lineage_miner.reports.rows import Row, as_tree, dotted
@@ -38,6 +39,7 @@ _MOST_NAMED = 8
 def open_graph(store: str, version: int | None) -> Graph:
     from lineage_miner.graph.graph import Graph
 
+    start_quickly()
     return Graph.open(store, version)
 
 
@@ -46,11 +48,15 @@ def show_answer(rows: list[Row], format_: Format, columns: Iterable[str], in_a_t
 
 
 def footnote(graph: Graph, as_of: Moment, rows: list[Row], nothing: str) -> None:
+    note(f"{'' if rows else nothing} {standing(graph, as_of)}".strip())
+
+
+def standing(graph: Graph, as_of: Moment) -> str:
     """Every answer says how much of the log stands behind it."""
     understood, total = graph.understood
     rest = "; `lineage-miner gaps` lists the rest" if understood < total else ""
     counts = f"Version {graph.version}: {understood:,} of {total:,} statements understood{rest}."
-    note(" ".join([*([] if rows else [nothing]), counts, *graph.caveats(as_of=as_of)]))
+    return " ".join([counts, *graph.caveats(as_of=as_of)])
 
 
 def edges(

@@ -23,8 +23,6 @@ from lineage_miner.model import STAR
 from lineage_miner.store.selections import Among, Between, Condition
 
 KINDS = ("unused_table", "dead_branch", "unused_column", "duplicate")
-DEFAULT_DAYS = 100
-"""Enough to hold the last close of a quarter."""
 _IN_THE_WAREHOUSE = ("table", "view", "materialized_view", "stream")
 _MOST_DAYS = 3660
 
@@ -45,7 +43,7 @@ class Housekeeping(NamedTuple):
     last_day: date
 
 
-def housekeeping(inquiry: Inquiry, days: int = DEFAULT_DAYS) -> Housekeeping:
+def housekeeping(inquiry: Inquiry, days: int) -> Housekeeping:
     """Judged by the last `days` of the logs."""
     if not 1 <= days <= _MOST_DAYS:
         raise ConfigError(f"The days to judge by must be from 1 to {_MOST_DAYS:,}.")

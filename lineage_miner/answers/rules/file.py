@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated
@@ -88,9 +89,12 @@ class _Rules(Section):
     rules: Annotated[tuple[Rule, ...], Field(min_length=1)]
 
 
-def load_rules(path: Path) -> tuple[Rule, ...]:
-    file = YamlFile.read(path)
-    rules = file.to(_Rules, _EXAMPLE).rules
-    for index, rule in enumerate(rules):
-        rule.where = f"{path}, line {file.line('rules', index)}"
+def load_rules(paths: Iterable[Path]) -> list[Rule]:
+    rules = []
+    for file in map(YamlFile.read, paths):
+        for index, rule in enumerate(file.to(_Rules, _EXAMPLE).rules):
+            rule.where = f"{file.path}, line {file.line('rules', index)}"
+            rules.append(rule)
+    if not rules:
+        raise ConfigError(f"Name a file of rules, such as {_EXAMPLE}.")
     return rules

@@ -123,7 +123,7 @@ def _layers(inquiry: Inquiry, test: Layers) -> _Judged:
     allowed, level = assets_meant(inquiry, test.allow), dict[str, int]()
     for index, patterns in enumerate(test.order):
         level = dict.fromkeys(assets_meant(inquiry, patterns), index) | level
-    names = [", ".join(patterns) for patterns in test.order]
+    names = [f"the layer of {patterns[0]}" for patterns in test.order]
     nodes = [Node(asset) for asset in level]
     hops = inquiry.tracer.hops(nodes, "upstream")
 

@@ -1,0 +1,1 @@
+"""Impact, root causes, the spread of labels, rules and housekeeping, in words."""
