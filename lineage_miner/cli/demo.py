@@ -14,13 +14,16 @@ import typer
 from lineage_miner.cli.console import Format, progress, show_lines, show_rows
 from lineage_miner.reports.rows import as_tree
 
+_LAST_RIGHT = "2026-04-06"
 _NEXT = (
     "upstream gold.top_markets",
-    "downstream raw.orders.currency",
+    "impact crm.orders.currency",
+    "describe silver.orders",
+    "sensitive raw.customers.email",
+    "housekeeping",
+    "explore silver.orders --output lineage.html",
     "consumers raw.customers.email",
     "history silver.orders",
-    "edges --columns",
-    "hints",
     "gaps",
 )
 
@@ -28,13 +31,17 @@ _NEXT = (
 def demo(
     folder: Annotated[Path, typer.Argument(help="Where to put the logs and the store.")] = Path("lineage-demo"),
 ) -> None:
-    """Mine six weeks of an imaginary shop's logs and show what was found."""
+    """Mine an imaginary shop's logs and show what was found."""
+    from lineage_miner.answers.inquiry import Inquiry
+    from lineage_miner.answers.root_cause import root_cause
+    from lineage_miner.answers.sensitive import sensitive
     from lineage_miner.audit.loading import load_declarations
     from lineage_miner.audit.run import run_audit
     from lineage_miner.demo.lake import write_lake
     from lineage_miner.demo.logs import write_demo
     from lineage_miner.demo.run import mine_and_infer
     from lineage_miner.graph.graph import Graph
+    from lineage_miner.reports.answers import terminal
     from lineage_miner.reports.summary import summary_text
 
     config = write_demo(folder)
@@ -46,14 +53,17 @@ def demo(
 
     print("\nWhere does the revenue figure come from?\n")
     show_lines(as_tree(lineage.find("top_markets.revenue"), lineage.upstream("top_markets.revenue")))
+    print(f"\nThe revenue report was right on {_LAST_RIGHT}, and is wrong now. Why?\n")
+    inquiry = Inquiry(lineage, declared=[declared := folder / "declarations.yaml"])
+    show_lines(terminal.causes(root_cause(inquiry, "reports.revenue", _LAST_RIGHT).rows))
     print("\nWhere do customers' e-mail addresses end up?\n")
-    show_lines(as_tree(lineage.find("raw.customers.email"), lineage.downstream("raw.customers.email")))
+    show_lines(terminal.places(sensitive(inquiry, "raw.customers.email").places))
     print("\nWhere does a review's star rating go, from PostgreSQL through a file, Spark and dbt?\n")
     show_lines(as_tree(lineage.find("reviews.stars"), lineage.downstream("reviews.stars")))
     print("\nWho reads raw.orders, and which columns?\n")
     show_rows(lineage.consumers("raw.orders"), Format.TABLE, ("consumer", "account", "statements", "columns"))
     print("\nWho reads what without having declared it?\n")
-    declared, last_day = folder / "declarations.yaml", lineage.store.published["logs_until"].date()
+    last_day = lineage.store.published["logs_until"].date()
     audit = run_audit(lineage.store, load_declarations([declared]), today=last_day)
     failing = [vars(finding) for finding in audit.findings if finding.fails]
     show_rows(failing, Format.TABLE, ("severity", "kind", "consumer", "asset"))

@@ -1,10 +1,12 @@
 # What an imaginary online tea shop runs on Snowflake. {day} and {n} change from run to run.
+# `rows` is about how many its first statement writes. A workload with a `commit` also sends OpenLineage events.
 tables:
   RAW.ORDERS: [ID, CUSTOMER_ID, PLACED_AT, STATUS, CURRENCY, AMOUNT, COUPON]
   RAW.ORDER_LINES: [ORDER_ID, SKU, QUANTITY, UNIT_PRICE]
   RAW.CUSTOMERS: [ID, NAME, EMAIL, COUNTRY, SIGNED_UP_AT, MARKETING_OPT_IN]
   RAW.PRODUCTS: [SKU, TITLE, CATEGORY, COST]
-  RAW.FX_RATES: [DAY, CURRENCY, TO_EUR]
+  CRM.ORDERS: [ID, CUSTOMER_ID, PLACED_AT, STATUS, CURRENCY, AMOUNT, DUE_AT, PAID_AT]
+  RATES.DAILY: [DAY, CURRENCY, TO_EUR]
   RAW.COUPONS: [CODE, CAMPAIGN, PERCENT_OFF]
   RAW.RATINGS: [SKU, SCORE]
   GOLD.PRODUCT_MARGINS: [DAY, CATEGORY, UNITS, MARGIN]
@@ -20,32 +22,46 @@ workloads:
       - COPY INTO raw.order_lines FROM @raw.shop_exports/order_lines/{day}/ FILE_FORMAT = (TYPE = CSV)
       - COPY INTO raw.customers FROM @raw.shop_exports/customers/{day}/ FILE_FORMAT = (TYPE = CSV)
 
+  # The CRM's replica holds the orders that were invoiced. Its euro orders say `eur`.
+  - account: DBT
+    hours: [1]
+    dbt_model: bronze_orders
+    rows: 52000
+    statements:
+      - create or replace table prod.bronze.orders as (select * from prod.crm.orders)
+
   - account: DBT
     hours: [2]
     until: 2026-04-06
     dbt_model: orders
+    rows: 50000
+    commit: 4be1f0c7a9d2
     statements:
       - |
         create or replace transient table prod.silver.orders__dbt_tmp as (
-          select o.id as order_id, o.customer_id, o.placed_at, round(o.amount * r.to_eur, 2) as amount_eur
-          from prod.raw.orders o
-          join prod.raw.fx_rates r on r.currency = upper(o.currency) and r.day = o.placed_at::date
+          select o.id as order_id, o.customer_id, o.placed_at, o.due_at, o.paid_at,
+            upper(o.currency) as currency, round(o.amount * r.to_eur, 2) as amount_eur
+          from prod.bronze.orders o
+          join prod.rates.daily r on r.currency = upper(o.currency) and r.day = o.placed_at::date
           where o.status <> 'cancelled'
         )
       - drop table if exists prod.silver.orders
       - alter table prod.silver.orders__dbt_tmp rename to prod.silver.orders
 
-  # The same model after an edit: it no longer upper-cases the currency, so the join drops rows.
+  # The same model after an edit: it no longer upper-cases the currency, so the join drops the euro rows.
   - account: DBT
     hours: [2]
     from: 2026-04-07
     dbt_model: orders
+    rows: 29000
+    commit: 9d30e5b81c46
     statements:
       - |
         create or replace transient table prod.silver.orders__dbt_tmp as (
-          select o.id as order_id, o.customer_id, o.placed_at, round(o.amount * r.to_eur) as amount_eur
-          from prod.raw.orders o
-          join prod.raw.fx_rates r on r.currency = o.currency and r.day = o.placed_at::date
+          select o.id as order_id, o.customer_id, o.placed_at, o.due_at, o.paid_at,
+            o.currency as currency, round(o.amount * r.to_eur, 2) as amount_eur
+          from prod.bronze.orders o
+          join prod.rates.daily r on r.currency = o.currency and r.day = o.placed_at::date
           where o.status <> 'cancelled'
         )
       - drop table if exists prod.silver.orders
@@ -63,11 +79,11 @@ workloads:
 
   - account: DBT
     hours: [3]
-    dbt_model: revenue_by_country
+    dbt_model: revenue_by_region
     statements:
       - |
-        create or replace table prod.gold.revenue_by_country as (
-          select c.country, date_trunc('month', o.placed_at) as month, sum(o.amount_eur) as revenue, count(*) as orders
+        create or replace table prod.gold.revenue_by_region as (
+          select c.country as region, date_trunc('month', o.placed_at) as month, sum(o.amount_eur) as revenue, count(*) as orders
           from prod.silver.orders o join prod.silver.customers c on c.id = o.customer_id
           group by 1, 2
         )
@@ -78,7 +94,7 @@ workloads:
     statements:
       - |
         create or replace view prod.gold.top_markets as (
-          select country, sum(revenue) as revenue from prod.gold.revenue_by_country group by 1 order by 2 desc limit 10
+          select region as country, sum(revenue) as revenue from prod.gold.revenue_by_region group by 1 order by 2 desc limit 10
         )
 
   - account: AIRFLOW
@@ -194,7 +210,7 @@ workloads:
   - account: FINANCE_SVC
     hours: [7]
     statements:
-      - select month, country, revenue from gold.revenue_by_country where month <= '{day}'
+      - select month, region, revenue from gold.revenue_by_region where month <= '{day}'
       - select currency, sum(amount) from raw.orders where status = 'refunded' group by 1
 
   - account: SUPPORT_APP
@@ -226,3 +242,26 @@ workloads:
     dbt_model: product_ratings
     statements:
       - create or replace table prod.gold.product_ratings as (select sku, avg(percent) as rating from prod.silver.ratings group by 1)
+
+  - account: DBT
+    hours: [3]
+    dbt_model: late_payment
+    statements:
+      - |
+        create or replace table prod.features.late_payment as (
+          select customer_id, avg(iff(paid_at > due_at, 1, 0)) as late_share, sum(amount_eur) as exposure
+          from prod.silver.orders group by 1
+        )
+
+  # A second team's copy of product_ratings, and what was built on it. Nobody reads either.
+  - account: DBT
+    hours: [3]
+    dbt_model: tea_scores
+    statements:
+      - create or replace table prod.gold.tea_scores as (select r.sku, avg(r.percent) as score from prod.silver.ratings r group by 1)
+
+  - account: DBT
+    hours: [4]
+    dbt_model: tea_league
+    statements:
+      - create or replace table prod.gold.tea_league as (select sku, rank() over (order by score desc) as place from prod.gold.tea_scores)

@@ -3,7 +3,7 @@ consumers:
   - name: dbt
     owner: analytics@example.com
     match: {consumer: model.teashop.*}
-    reads: [prod.raw.*, prod.silver.*, prod.gold.revenue_by_country]
+    reads: [prod.raw.*, prod.crm.*, prod.rates.*, prod.bronze.*, prod.silver.*, prod.gold.revenue_by_region, prod.gold.tea_scores]
 
   - name: nightly-gold-tables
     owner: analytics@example.com
@@ -28,7 +28,7 @@ consumers:
   - name: finance-close
     owner: finance@example.com
     match: {account: FINANCE_SVC}
-    reads: [prod.gold.revenue_by_country]
+    reads: [prod.gold.revenue_by_region]
 
   - name: sales-floor
     owner: sales@example.com
@@ -53,8 +53,11 @@ shared_accounts: [BI_SVC]
 assets:
   - name: prod.raw.*
     owner: platform@example.com
+  - name: prod.bronze.*
+    owner: platform@example.com
   - name: prod.silver.*
     owner: analytics@example.com
+    fresh_within: 26h
   - name: prod.gold.*
     owner: analytics@example.com
   - name: prod.*.customers
@@ -63,6 +66,9 @@ assets:
   - name: prod.gold.campaign_results
     owner: marketing@example.com
     deprecated: 2026-03-21
+
+tokenisers:
+  - function: sha2
 
 waivers:
   - consumer: ANALYST

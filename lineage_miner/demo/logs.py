@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from lineage_miner.config import Config, Input, Source
-from lineage_miner.demo.other_systems import event_log, postgres_log
+from lineage_miner.demo.other_systems import event_log, postgres_log, run_events
 from lineage_miner.errors import ConfigError
 from lineage_miner.naming.rules import AliasRule, AssetRules
 
@@ -28,14 +28,16 @@ def write_demo(folder: Path) -> Config:
     company = yaml.safe_load(files(__package__).joinpath("company.yaml").read_text())
     logs, catalog = folder / "logs", folder / "columns.csv"
     try:
-        for system in ("postgres", "spark"):
+        for system in ("postgres", "spark", "openlineage"):
             (logs / system).mkdir(parents=True, exist_ok=True)
         for day in (_FIRST_DAY + timedelta(days) for days in range(_DAYS)):
             (logs / f"postgres/postgresql-{day}.log").write_text(postgres_log(day))
             (logs / f"spark/app-{day:%Y%m%d}003000-0001").write_text(event_log(day))
             if day not in company["days_not_exported"]:
-                _write_csv(logs / f"query_history_{day}.csv", _queries(company["workloads"], day))
-        for name in ("declarations.yaml", "assets.yaml"):
+                queries = list(_queries(company["workloads"], day))
+                _write_csv(logs / f"query_history_{day}.csv", queries)
+                (logs / f"openlineage/dbt-{day}.jsonl").write_text(_events(company["workloads"], day, queries))
+        for name in ("declarations.yaml", "assets.yaml", "rules.yaml"):
             (folder / name).write_text(files(__package__).joinpath(name).read_text())
         _write_csv(catalog, _columns(company["tables"]))
     except OSError as error:
@@ -65,6 +67,12 @@ def _runs_on(workload: dict[str, Any], day: date) -> bool:
     return is_due and bool(workload.get("from", day) <= day <= workload.get("until", day))
 
 
+def _events(workloads: list[dict[str, Any]], day: date, queries: list[dict[str, Any]]) -> str:
+    [commit] = (workload["commit"] for workload in workloads if "commit" in workload and _runs_on(workload, day))
+    query = next(query for query in queries if "table prod.silver.orders__dbt_tmp as" in query["QUERY_TEXT"])
+    return run_events(datetime.fromisoformat(query["START_TIME"][:19]), commit, query["ROWS_INSERTED"])
+
+
 def _queries(workloads: list[dict[str, Any]], day: date) -> Iterator[dict[str, Any]]:
     chance = random.Random(day.toordinal())
     for number, workload in enumerate(workloads):
@@ -84,5 +92,8 @@ def _queries(workloads: list[dict[str, Any]], day: date) -> Iterator[dict[str, A
                     "USER_NAME": workload["account"],
                     "QUERY_TAG": json.dumps(workload["tag"]) if "tag" in workload else "",
                     "EXECUTION_STATUS": "FAIL" if fails else "SUCCESS",
+                    "ROWS_INSERTED": workload["rows"] + day.toordinal() % 41 * 9
+                    if "rows" in workload and not step
+                    else "",
                     "START_TIME": f"{datetime.combine(day, time(hour, number, 3 * step))}.000 +0000",
                 }

@@ -1,11 +1,13 @@
-"""What happens to the shop's reviews before the warehouse: PostgreSQL exports them, and a Spark job tidies them."""
+"""The other logs: PostgreSQL exports the reviews, a Spark job tidies them, and dbt reports its runs."""
 
 from __future__ import annotations
 
 import json
-from datetime import date, datetime, time, timezone
+from datetime import date, datetime, time, timedelta, timezone
+from uuid import NAMESPACE_URL, uuid5
 
 _EXPORT = "/mnt/exports/reviews/{day}.csv"
+_LEAST_ORDERS = 40_000
 _PLAN = """== Physical Plan ==
 Execute InsertIntoHadoopFsRelationCommand (5)
 +- WriteFiles (4)
@@ -58,3 +60,35 @@ def event_log(day: date) -> str:
         {"Event": "org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd", **execution, "errorMessage": ""},
     ]
     return "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
+
+
+def run_events(start: datetime, commit: str, rows: int) -> str:
+    """dbt builds silver.orders, and then tests it."""
+
+    def dataset(name: str, **more: object) -> dict[str, object]:
+        return {"namespace": "snowflake://teashop-main", "name": f"PROD.{name}", **more}
+
+    def events(node: str, at: datetime, **datasets: object) -> list[dict[str, object]]:
+        code = {"type": "git", "repoUrl": "https://git.example.com/teashop/dbt", "version": commit}
+        job = {
+            "namespace": "dbt",
+            "name": node,
+            "facets": {"dbt_node": {"unique_id": node}, "sourceCodeLocation": code},
+        }
+        run = {"run": {"runId": str(uuid5(NAMESPACE_URL, f"{node}/{at}"))}, "job": job, "producer": "dbt", **datasets}
+        ends = (("START", at - timedelta(seconds=1)), ("COMPLETE", at + timedelta(seconds=10)))
+        return [{"eventType": kind, "eventTime": f"{time_.isoformat()}Z", **run} for kind, time_ in ends]
+
+    results = [
+        {"assertion": "unique", "column": "order_id", "success": True},
+        {"assertion": "enough_rows", "success": rows >= _LEAST_ORDERS},
+    ]
+    inputs, tested = (
+        [dataset("BRONZE.ORDERS"), dataset("RATES.DAILY")],
+        {"dataQualityAssertions": {"assertions": results}},
+    )
+    built = events("model.teashop.orders", start, inputs=inputs, outputs=[dataset("SILVER.ORDERS")])
+    test = events(
+        "test.teashop.orders", start + timedelta(minutes=1), inputs=[dataset("SILVER.ORDERS", inputFacets=tested)]
+    )
+    return "".join(json.dumps(event) + "\n" for event in built + test)
