@@ -129,6 +129,8 @@ def generate(store: Path, assets: int) -> None:
         at = START + timedelta(offset)
         append("runs", day=day, at=at, sources=parents, **ran)
         append("reads", day=day, first_seen=at, last_seen=at, **read)
+    owners = (f"  - {{name: prod.domain_{n:03}.*, owner: team{n}@example.com}}\n" for n in range(200))
+    (store / "owners.yaml").write_text("assets:\n" + "".join(owners))
     coverage = [{"day": day, "statements": assets} for day in DAYS]
     publish(store, {"logs_from": START, "logs_until": START + timedelta(29)}, coverage=coverage, names=False)
     print(f"{assets:,} assets, {len(targets):,} edges between them, {count:,} between columns")
@@ -138,8 +140,8 @@ def timed(store: Path, question: list[str]) -> tuple[float, float, float, str]:
     """Seconds, CPU-seconds, peak gigabytes, and the answer."""
     start = time.monotonic()
     with tempfile.TemporaryFile("w+") as answer:
-        command = [sys.executable, "-m", "lineage_miner", *question, "--store", str(store)]
-        with subprocess.Popen(command, stdout=answer, stderr=subprocess.DEVNULL) as process:
+        command = [sys.executable, "-m", "lineage_miner", *question, "--store", "."]
+        with subprocess.Popen(command, cwd=store, stdout=answer, stderr=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         seconds = time.monotonic() - start
         if os.waitstatus_to_exitcode(status) not in (0, 1):
@@ -161,6 +163,7 @@ def measure(store: Path, assets: int, repeats: int) -> None:
         ("upstream", top, f".{column(1)}", []),
         ("upstream", top, f".{column(1)}", ["--indirect", *earlier]),
         ("impact", ordinary, "", []),
+        ("impact", ordinary, "", ["--declared", "owners.yaml"]),
         ("impact", ordinary, f".{column(1)}", []),
         ("impact", hub, "", []),
         ("impact", hub, f".{column(1)}", []),
@@ -170,7 +173,8 @@ def measure(store: Path, assets: int, repeats: int) -> None:
     for command, start, suffix, options in questions:
         question = [command, asset(start) + suffix, *options]
         tables, jsons = ([timed(store, [*question, "--format", f]) for _ in range(repeats)] for f in ("table", "json"))
-        rows = json.loads(jsons[0][3])
+        answer = json.loads(jsons[0][3])
+        rows = answer["affected"] if command == "impact" else answer
         if not suffix:
             with ProcessPoolExecutor(1) as pool:
                 right = pool.submit(expected, assets, start, command == "upstream").result()
