@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Callable, Collection
 from datetime import datetime, timezone
 from functools import cache
 
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.walk import Hop, Passes, Reached
-from lineage_miner.store.selections import Among, Between, Condition
+from lineage_miner.store.selections import Among, Condition, during
 
 STILL = datetime.max.replace(tzinfo=timezone.utc)
 _CLEARING = ("replace", "rename", "drop")
@@ -18,9 +19,18 @@ _LEAVE_THEIR_ROWS = ("job_changed", "logic_changed")
 
 
 class Lingering:
-    def __init__(self, inquiry: Inquiry) -> None:
+    def __init__(self, inquiry: Inquiry, starts: Collection[Node]) -> None:
+        """It looks up at once what the walks from all the `starts` will need."""
         self._inquiry = inquiry
-        self._cleared = cache(self._times_cleared)
+        reached = self._inquiry.tracer_of_the_past.reach(starts, "downstream", indirect=False)
+        assets = {node.asset for node in (*reached, *starts)}
+        where: list[Condition] = [Among("target", assets), Among("action", _CLEARING)]
+        runs = self._inquiry.store.select("runs", ["target", "at"], [*where, *during(None, self._inquiry.moment)])
+        lists = runs.sort_by("at").group_by("target", use_threads=False).aggregate([("at", "list")])
+        times = dict(zip(lists["target"].to_pylist(), lists["at_list"], strict=True))
+        self._cleared: Callable[[str], list[datetime]] = cache(
+            lambda asset: times[asset].as_py() if asset in times else []
+        )
 
     def reach(self, start: Node, passes: Passes) -> tuple[Reached, dict[Node, datetime]]:
         """All that the values of a column have ever reached, and until when each held them."""
@@ -59,8 +69,3 @@ class Lingering:
         cleared = self._cleared(far.asset)
         next_cleared = next(iter(cleared[bisect_left(cleared, last_chance) :]), STILL)
         return next_cleared if hop.ended_by in _LEAVE_THEIR_ROWS else min(next_cleared, end)
-
-    def _times_cleared(self, asset: str) -> list[datetime]:
-        where: list[Condition] = [Among("target", [asset]), Among("action", _CLEARING)]
-        runs = self._inquiry.store.select("runs", ["at"], [*where, Between("at", None, self._inquiry.moment)])
-        return sorted(runs["at"].to_pylist())

@@ -31,7 +31,7 @@ class Spread(NamedTuple):
 def sensitive(inquiry: Inquiry, name: str | None = None, label: str | None = None) -> Spread:
     """Of all labelled columns, or those of one asset or label. One that is asked for by name needs no label."""
     node = None if name is None else inquiry.graph.node(name)
-    places = list(_Spreading(inquiry).places(_origins(inquiry, node, label)))
+    places = list(_Spreading(inquiry, _origins(inquiry, node, label)).places())
     holding = [place for place in places if place["status"] != "stopped"]
     by_node = grouped(({"node": Node(place["asset"], place["column"])} | place for place in holding), "node")
     jobs = {(place["origin"], place["job"]) for place in places}
@@ -48,7 +48,7 @@ def sensitive(inquiry: Inquiry, name: str | None = None, label: str | None = Non
 def labels_reaching(inquiry: Inquiry) -> dict[Node, set[str]]:
     """With no column, or with `*`, a label is somewhere in the asset."""
     labels = defaultdict(set)
-    for place in _Spreading(inquiry).places(labelled(inquiry)):
+    for place in _Spreading(inquiry, labelled(inquiry)).places():
         if place["status"] != "stopped":
             labels[Node(place["asset"], place["column"])].add(place["label"])
     return dict(labels)
@@ -76,15 +76,12 @@ def _origins(inquiry: Inquiry, node: Node | None, label: str | None) -> dict[Nod
 
 
 class _Spreading:
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry, self._lingering = inquiry, Lingering(inquiry)
+    def __init__(self, inquiry: Inquiry, origins: dict[Node, set[str]]) -> None:
+        self._inquiry, self._origins, self._lingering = inquiry, origins, Lingering(inquiry, origins)
         self._tokenisers = cache(lambda label: Tokenisers(inquiry, label))
 
-    def places(self, origins: dict[Node, set[str]]) -> Iterator[Row]:
-        self._inquiry.tracer_of_the_past.reach(
-            origins, "downstream", indirect=False
-        )  # looks up all their edges at once
-        for origin, labels in origins.items():
+    def places(self) -> Iterator[Row]:
+        for origin, labels in self._origins.items():
             for label in labels:
                 yield from self._of(origin, label)
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice, takewhile
+from itertools import accumulate
 
 _STAR = "[*]"
 
@@ -48,22 +47,25 @@ def _bare(name: str) -> str:
     return name.lower().replace('"', "").replace("`", "")
 
 
-def _splits(asset: str) -> list[tuple[str, str]]:
-    """Each way to leave out none or some of a name's first parts, and what is left."""
-    bare = _bare(asset)
-    starts = [0] if "/" in bare else [0, *(dot.end() for dot in re.finditer(r"[.:]", bare))]
-    return [(bare[:start], bare[start:]) for start in starts]
+def _parts(bare: str) -> list[str]:
+    return [bare] if "/" in bare else bare.replace(":", ".").split(".")
+
+
+def _starts(bare: str) -> list[int]:
+    """Where what is left of a name starts, when none or some of its first parts are left out."""
+    return [0, *accumulate(len(part) + 1 for part in _parts(bare)[:-1])]
 
 
 class AssetNames:
     """Finds the assets that a pattern means. A name may leave out its first parts, if it then has one meaning."""
 
     def __init__(self, assets: Iterable[str]) -> None:
-        self._by_tail: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        for asset in assets:
-            for head, tail in _splits(asset):
-                self._by_tail[tail].append((head, asset))
-        self._tails = sorted(self._by_tail)
+        self._all = [(_bare(asset), asset) for asset in assets]
+        self._by_part: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for named in self._all:
+            for part in {*_parts(named[0])}:
+                self._by_part[part].append(named)
+        self._locations = [named for named in self._all if "/" in named[0]]
         self._found: dict[str, frozenset[str]] = {}
 
     def find(self, pattern: str) -> frozenset[str]:
@@ -81,9 +83,8 @@ class AssetNames:
         """The assets that it names in full; failing those, a list for each way of completing it."""
         bare = _bare(pattern)
         by_head: dict[str, list[str]] = defaultdict(list)
-        for tail in [bare] if is_literal(bare) else self._tails_like(bare):
-            for head, asset in self._by_tail.get(tail, ()):
-                by_head[head].append(asset)
+        for head, asset in self._ending_in(bare):
+            by_head[head].append(asset)
         if not by_head and is_literal(bare) and bare.count(".") == 2 and "/" not in bare:
             by_head[""] = self._called(bare.partition(".")[2])  # from a log that names no database
         return list(filter(None, [by_head[""]] if "" in by_head else by_head.values()))
@@ -94,12 +95,29 @@ class AssetNames:
         >>> sorted(AssetNames(["prod.gold.a", "gold.a", "a", "b"]).with_shortened({"prod.gold.a"}))
         ['a', 'gold.a', 'prod.gold.a']
         """
-        return assets | {short for asset in assets for _, tail in _splits(asset) for short in self._called(tail)}
+        tails = {bare[start:] for bare in map(_bare, assets) for start in _starts(bare)}
+        return assets | {asset for bare, asset in self._all if bare in tails}
 
     def _called(self, bare: str) -> list[str]:
-        return [asset for head, asset in self._by_tail.get(bare, ()) if not head]
+        return [asset for head, asset in self._ending_in(bare) if not head]
 
-    def _tails_like(self, pattern: str) -> Iterable[str]:
-        start = re.split(r"[*\[]", pattern)[0]
-        later = islice(self._tails, bisect_left(self._tails, start), None)
-        return filter(_compiled(pattern).match, takewhile(lambda tail: tail.startswith(start), later))
+    def _ending_in(self, pattern: str) -> Iterator[tuple[str, str]]:
+        """Each asset with a tail that matches, and what stands before that tail."""
+        lists = [self._by_part.get(part, []) for part in _parts(pattern) if is_literal(part)]
+        likely = min(lists, key=len, default=self._all)
+        if is_literal(pattern):
+            return ((bare[: -len(pattern)], asset) for bare, asset in likely if _has_tail(bare, pattern))
+        # A star may stand for the slashes of a location, which is not in parts.
+        likely = likely if likely is self._all else [*likely, *self._locations]
+        match, first = _compiled(pattern).match, re.split(r"[*\[]", pattern)[0]
+        return (
+            (bare[:start], asset)
+            for bare, asset in likely
+            if first in bare
+            for start in _starts(bare)
+            if match(bare, start)
+        )
+
+
+def _has_tail(bare: str, tail: str) -> bool:
+    return bare.endswith(tail) and len(bare) - len(tail) in _starts(bare)
