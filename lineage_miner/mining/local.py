@@ -26,7 +26,7 @@ JARS_VARIABLE = "LINEAGE_MINER_JARS"
 MIRROR_VARIABLE = "LINEAGE_MINER_MAVEN"
 QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 """A small run is over before the optimising compiler pays back the core that it takes."""
-_SMALL_RUN = {
+SMALL_RUN = {
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.codegen.wholeStage": "false",
@@ -74,7 +74,7 @@ def delta_artifact(spark: str, delta: str) -> str:
 
 def jars(settings: LocalSpark, progress: Callable[[str], None]) -> list[Path]:
     """The user's jars, with Delta's unless they are among them."""
-    java = find_java()
+    find_java()
     own = _jars_in([*settings.jars, *filter(None, os.environ.get(JARS_VARIABLE, "").split(os.pathsep))])
     if any("delta-spark" in jar.name for jar in own):
         return own
@@ -83,42 +83,36 @@ def jars(settings: LocalSpark, progress: Callable[[str], None]) -> list[Path]:
     folder = cache / f"{artifact}-{version('delta-spark')}"
     if not any(folder.glob("*.jar")):
         progress("Fetching Delta's jars (once)")
-        _fetch(java, artifact, folder)
+        _fetch_delta(artifact, folder)
     return own + sorted(folder.glob("*.jar"))
 
 
-def _fetch(java: str, artifact: str, folder: Path) -> None:
-    """Spark's own Ivy, run once. Left to Spark, it would ask the repositories again at every start."""
+def _fetch_delta(artifact: str, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
-    mirror = os.environ.get(MIRROR_VARIABLE)
-    [ivy] = Path(pyspark.__file__).parent.glob("jars/ivy-*.jar")
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        settings = Path(scratch, "ivy.xml")
-        settings.write_text(_IVY_SETTINGS.format(root=f"root={quoteattr(mirror)}" if mirror else ""))
-        command = [
-            java,
-            "-jar",
-            str(ivy),
-            "-settings",
-            str(settings),
-            "-cache",
-            f"{scratch}/cache",
-            "-confs",
-            "default",
-        ]
-        command += ["-dependency", "io.delta", artifact, version("delta-spark"), "-types", "jar"]
-        command += ["-retrieve", f"{scratch}/all/[organisation]_[artifact]-[revision].[ext]"]
-        if subprocess.run(command, capture_output=True, check=False).returncode:
-            raise SetupError(
-                f"Delta's jars (io.delta:{artifact}:{version('delta-spark')} and what it needs) could not be fetched "
-                f"from {mirror or 'Maven Central'}. Name a mirror in {MIRROR_VARIABLE}, or put the jars in a folder "
-                f"and name it in {JARS_VARIABLE} or under `spark.jars`."
-            )
+        found = from_maven(f"io.delta:{artifact}:{version('delta-spark')}", Path(scratch))
         folder.mkdir(exist_ok=True)
         # The others are copies of what Spark has. The main jar goes last, since its presence means all are there.
-        wanted = [*Path(scratch).glob("all/io.delta_*"), *Path(scratch).glob("all/io.unitycatalog_*")]
+        wanted = [jar for jar in found if jar.name.startswith(("io.delta_", "io.unitycatalog_"))]
         for jar in sorted(wanted, key=lambda jar: "delta-spark" in jar.name):
             jar.replace(folder / jar.name)
+
+
+def from_maven(coordinates: str, folder: Path) -> list[Path]:
+    """Spark's own Ivy, run once. Left to Spark, it would ask the repositories again at every start."""
+    mirror, settings = os.environ.get(MIRROR_VARIABLE), folder / "ivy.xml"
+    settings.write_text(_IVY_SETTINGS.format(root=f"root={quoteattr(mirror)}" if mirror else ""))
+    [ivy] = Path(pyspark.__file__).parent.glob("jars/ivy-*.jar")
+    command = [find_java(), "-jar", str(ivy), "-settings", str(settings), "-cache", f"{folder}/cache"]
+    command += ["-confs", "default", "-dependency", *coordinates.split(":"), "-types", "jar"]
+    command += ["-retrieve", f"{folder}/[organisation]_[artifact]-[revision].[ext]"]
+    if subprocess.run(command, capture_output=True, check=False).returncode:
+        raise SetupError(
+            f"The jars of {coordinates} and of what it needs could not be fetched from {mirror or 'Maven Central'}. "
+            f"Name a mirror in {MIRROR_VARIABLE}, or put the jars in a folder and name it in {JARS_VARIABLE} or "
+            "under `spark.jars`."
+        )
+    return sorted(folder.glob("*.jar"))
 
 
 def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path, is_small: bool) -> dict[str, str]:
@@ -149,7 +143,7 @@ def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path
         # Or Spark compiles Delta's encoders anew for nearly every commit.
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.sql.codegen.cache.maxEntries": "2000",
-        **(_SMALL_RUN if is_small else {}),
+        **(SMALL_RUN if is_small else {}),
         **{key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.settings.items()},
     }
 

@@ -12,9 +12,9 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from lineage_miner.config import schema_of
+from lineage_miner.effects.dotted import backticked, parts_of
 from lineage_miner.errors import StoreError
 from lineage_miner.store.arrow import to_arrow
-from lineage_miner.store.metastore import name_parts, quoted
 from lineage_miner.store.rows import ALL_TABLES
 from lineage_miner.store.selections import Among, Condition, Selection
 
@@ -55,7 +55,9 @@ class SessionTables:
         return {commit.version: commit.operation for commit in commits}
 
     def _name(self, table: str) -> str:
-        return quoted(["delta", f"{self._location}/{table}"] if self._is_path else [*name_parts(self._location), table])
+        if self._is_path:
+            return backticked("delta", f"{self._location}/{table}")
+        return backticked(*parts_of(self._location, quotes="`"), table)
 
 
 class SessionSnapshot:

@@ -2,42 +2,33 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from lineage_miner.config import schema_of
+from lineage_miner.effects.dotted import backticked, parts_of
 from lineage_miner.errors import StoreError
 from lineage_miner.store.audit_rows import AUDIT_TABLES
 from lineage_miner.store.commits import latest_versions
 from lineage_miner.store.rows import ALL_TABLES
 
-_NAME_PART = re.compile(r"`((?:[^`]|``)+)`|([^.`]+)")
 _TABLES = {*ALL_TABLES, *AUDIT_TABLES}
-
-
-def quoted(parts: Iterable[str]) -> str:
-    return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
-
-
-def name_parts(name: str) -> list[str]:
-    return [bare or in_quotes.replace("``", "`") for in_quotes, bare in _NAME_PART.findall(name)]
 
 
 def location_of(spark: SparkSession, store: str) -> str:
     """Beside the schema's `versions` table; for a new store, at the schema's own location."""
     if (schema := schema_of(store)) is None:
         return store
-    name = quoted(name_parts(schema))
+    name = backticked(*parts_of(schema, quotes="`"))
     try:
         present = _tables_in(spark, name) & _TABLES
     except AnalysisException:
         raise StoreError(f"There is no schema {schema}. Make it with: CREATE SCHEMA {schema} LOCATION '...'") from None
     if not present:
         if location := _location(spark, f"SCHEMA {name}"):
-            return location
+            return unquote(location)  # unlike a table's, it is given as a URI
         raise StoreError(
             f"{schema} has no location. Mine to a path and register its tables, as docs/clusters.md shows."
         )
@@ -54,7 +45,7 @@ def register(spark: SparkSession, store: str, location: str) -> None:
     """Add the tables that the schema lacks. `versions` goes first, since it tells the next run where they are."""
     if (schema := schema_of(store)) is None:
         return
-    name = quoted(name_parts(schema))
+    name = backticked(*parts_of(schema, quotes="`"))
     lacking = latest_versions(spark, location, _TABLES).keys() - _tables_in(spark, name)
     for table in sorted(lacking, key=lambda table: table != "versions"):
         path = f"{location}/{table}".replace("\\", "\\\\").replace("'", "\\'")
