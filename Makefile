@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-thorough check benchmark
+.PHONY: help demo bundle test test-cluster test-thorough check benchmark
 
 help:  ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
@@ -10,8 +10,14 @@ help:  ## List these targets
 demo: .venv/installed  ## Mine an imaginary company's logs and show what was found
 	@$(BIN)/lineage-miner demo
 
+bundle: | $(BIN)/pip  ## Build what a cluster needs into dist/, without PySpark and Delta
+	PYTHON=$(BIN)/python jobs/bundle.sh
+
 test: .venv/installed-dev  ## Run the tests
 	$(BIN)/pytest
+
+test-cluster: .venv/installed-dev  ## Test fresh installations, clusters, object storage and the schedules
+	$(BIN)/pytest tests/cluster --durations=10
 
 test-thorough: .venv/installed-dev  ## Run the slow tests that `test` leaves out
 	$(BIN)/pytest --thorough -m thorough
@@ -22,8 +28,8 @@ check: .venv/installed-dev  ## Run the formatter's check, the linter, the type c
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/installed  ## Mine a million generated statements and check the result
-	$(BIN)/python benchmarks/million.py
+benchmark: .venv/installed  ## Time mining against DataHub and the floor on five million generated statements
+	$(BIN)/python benchmarks/speed/compare.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or later is needed: make PYTHON=python3.12")'
