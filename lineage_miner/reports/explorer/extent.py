@@ -15,7 +15,7 @@ from lineage_miner.graph.timeline import Link
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among
 
-MOST_ASSETS, MOST_COLUMN_EDGES = 10_000, 1_000_000
+MOST_ASSETS, MOST_COLUMN_EDGES = 10_000, 500_000
 _NARROW_IT = "Name an asset, and give --depth N for only what lies within N edges of it."
 
 

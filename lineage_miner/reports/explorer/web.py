@@ -15,7 +15,7 @@ from lineage_miner.reports.explorer.contents import Contents
 from lineage_miner.reports.explorer.extent import all_assets, check_size, extent
 from lineage_miner.reports.pages import Page
 
-_SCRIPTS = "elements lineage scene layout canvas panel search slider main".split()
+_SCRIPTS = "elements lineage scene layout viewport canvas panel search slider main".split()
 
 
 def as_html(inquiry: Inquiry, start: Node | None, depth: int | None, hints: bool) -> tuple[str, str | None]:
@@ -26,7 +26,7 @@ def as_html(inquiry: Inquiry, start: Node | None, depth: int | None, hints: bool
         check_size(known)  # before the slow part
     timeline = Timeline(store, moment)
     assets, cut = extent(store, known, timeline.links, start and start.asset, depth)
-    data = b"\n".join(Contents(inquiry, timeline, assets).lines(start))
+    data = b"".join(line + b"\n" for line in Contents(inquiry, timeline, assets).lines(start))
     page, published = Page(__package__), store.published
     html = page.render(
         "explorer.html",

@@ -18,8 +18,8 @@ _METHODS = {DECLARED: "declared", SQL_CODE: "in code only"}
 def sheet(passport: Row) -> Sheet:
     sections = [
         _identity(passport),
-        _latest_run(passport["latest_run"], passport["freshness"]),
         _dictionary(passport),
+        _latest_run(passport["latest_run"], passport["freshness"]),
         _neighbours("Inputs", passport["inputs"], "The logs show nothing feeding it."),
         _logic(passport),
         _checks(passport["checks"]),

@@ -1,7 +1,12 @@
 "use strict";
 /* Where the boxes stand and how the arrows run. dagre ranks and orders them. */
 
-const WIDTH = 176, HEAD = 46, ROW = 21, FOLD = 30, GUTTER = 56, MOST_ROWS = 6;
+const WIDTH = 176;
+const HEAD = 46;
+const ROW = 21;
+const FOLD = 30;
+const GUTTER = 56;
+const MOST_ROWS = 6;
 /* dagre's time grows with the columns that arrows cross. Past this many, further arrows take no part in the layout. */
 const MOST_CROSSED = 300;
 
@@ -20,7 +25,8 @@ class Layout {
     const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 18, edgesep: 10, ranksep: GUTTER });
     graph.setDefaultEdgeLabel(() => ({}));
     for (const node of scene.boxes.keys()) {
-      const { shown, more } = rowsOf(scene, node), rows = shown.length + Math.sign(more);
+      const { shown, more } = rowsOf(scene, node);
+      const rows = shown.length + Math.sign(more);
       graph.setNode(boxKey(node), { width: WIDTH, height: HEAD + (rows && rows * ROW + 5) });
     }
     for (const fold of scene.folds) {
@@ -40,11 +46,24 @@ class Layout {
     return spot && { left: spot.x - WIDTH / 2, top: spot.y - spot.height / 2, height: spot.height };
   }
 
+  /* The key of the nearest box or fold in a direction. */
+  beside(key, right, down) {
+    const here = this.place(key),
+      distance = (other) => {
+        const there = this.place(other);
+        const [x, y] = [there.left - here.left, there.top - here.top];
+        return x * right + y * down > 0 ? Math.abs(x) * 10 + Math.abs(y) : Infinity;
+      };
+    const keys = this.graph.nodes().filter((other) => distance(other) < Infinity);
+    return keys.sort((a, b) => distance(a) - distance(b))[0];
+  }
+
   /* An SVG path from one box to another. `leaves` and `enters` are heights within them. */
   route(from, to, leaves = HEAD / 2, enters = HEAD / 2) {
     const [start, end] = [this.place(from), this.place(to)];
     if (from === to) return `M${start.left + WIDTH - 52} ${start.top}c0 -16 30 -16 30 -2`;
-    const way = Math.sign(end.left - start.left), shift = way > 0 ? 0 : 9;  // so as not to hide an arrow the other way
+    const way = Math.sign(end.left - start.left),
+      shift = way > 0 ? 0 : 9; // so as not to hide an arrow the other way
     let [x, y] = [start.left + (way < 0 ? 0 : WIDTH), start.top + leaves + shift];
     const [lastX, lastY] = [end.left + (way > 0 ? -2 : WIDTH + 2), end.top + enters + shift];
     if (way === 0) return `M${x} ${y}C${x + 40} ${y} ${x + 40} ${lastY} ${lastX} ${lastY}`;
@@ -64,11 +83,15 @@ class Layout {
 /* Those that brought a box into view, then the shortest of the others. */
 function arrowsThatCount(scene) {
   const rank = new Map();
-  for (const { node, parent, way } of scene.boxes.values()) rank.set(node, parent ? rank.get(parent) + (way === UP ? -1 : 1) : 0);
+  for (const { node, parent, way } of scene.boxes.values())
+    rank.set(node, parent ? rank.get(parent) + (way === UP ? -1 : 1) : 0);
   const cost = ({ source, target }) =>
     scene.boxes.get(source).parent === target || scene.boxes.get(target).parent === source
-      ? 0 : 1 + Math.abs(rank.get(target) - rank.get(source) - 1);
+      ? 0
+      : 1 + Math.abs(rank.get(target) - rank.get(source) - 1);
   let room = MOST_CROSSED - scene.boxes.size;
-  return scene.arrows.filter((arrow) => arrow.source !== arrow.target)
-    .sort((a, b) => cost(a) - cost(b)).filter((arrow) => !cost(arrow) || (room -= cost(arrow)) >= 0);
+  return scene.arrows
+    .filter((arrow) => arrow.source !== arrow.target)
+    .sort((a, b) => cost(a) - cost(b))
+    .filter((arrow) => !cost(arrow) || (room -= cost(arrow)) >= 0);
 }

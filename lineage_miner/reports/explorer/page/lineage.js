@@ -1,19 +1,29 @@
 "use strict";
 /* What the file holds, and the questions that the page asks of it. A set of days is a BigInt with a bit for each. */
 
-const UP = "up", DOWN = "down", WAYS = [UP, DOWN], STAR = "*";
+const UP = "up";
+const DOWN = "down";
+const WAYS = [UP, DOWN];
+const STAR = "*";
 const DIRECT = new Set(["copy", "transformation", "aggregation"]);
+const NEWLINE = 10;
+const parsed = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
 const on = (days, day) => day >= 0 && ((days >> BigInt(day)) & 1n) === 1n;
 const farEnd = (link, way) => (way === UP ? link.source : link.target);
 
 class Lineage {
   /* The first line of the data is the graph. Each other is a passport, which is parsed when it is asked for. */
   static async load(base64) {
-    const packed = atob(base64), bytes = new Uint8Array(packed.length);
+    const packed = atob(base64);
+    const bytes = new Uint8Array(packed.length);
     for (let at = 0; at < packed.length; at++) bytes[at] = packed.charCodeAt(at);
-    const text = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
-    const [graph, ...passports] = text.split("\n");
-    return new Lineage(JSON.parse(graph), passports);
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+    const data = new Uint8Array(await new Response(stream).arrayBuffer());
+    const lines = [];
+    for (let start = 0, end; (end = data.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
+      lines.push(data.subarray(start, end));
+    }
+    return new Lineage(parsed(lines[0]), lines.slice(1));
   }
 
   constructor(data, passports) {
@@ -24,7 +34,12 @@ class Lineage {
     this.start = data.start;
     this.passports = passports;
     this.nodes = data.nodes.map((node, id) => ({
-      ...node, id, life: days[node.life], up: [], down: [], columnLinks: { up: [], down: [] },
+      ...node,
+      id,
+      life: days[node.life],
+      up: [],
+      down: [],
+      columnLinks: { up: [], down: [] },
       schemas: (node.schemas ?? []).map(([when, columns]) => ({ days: days[when], columns })),
     }));
     for (const link of data.links) {
@@ -43,7 +58,7 @@ class Lineage {
   }
 
   passport(node) {
-    return JSON.parse(this.passports[node.id]);
+    return parsed(this.passports[node.id]);
   }
 
   date(day) {
@@ -72,17 +87,25 @@ class Moment {
   /* The links that held the day before, between nodes that nothing joins any more. */
   ended(node, way) {
     const joined = new Set(this.holding(node[way]).map((link) => farEnd(link, way)));
-    return node[way].filter((link) => this.wants(link) && on(link.days, this.day - 1) && !joined.has(farEnd(link, way)));
+    return node[way].filter(
+      (link) => this.wants(link) && on(link.days, this.day - 1) && !joined.has(farEnd(link, way)),
+    );
   }
 
   /* Whether its columns come from the same assets as the day before, but in another way. */
   hasNewLogic(node) {
+    const sets = new Set(node.columnLinks.up.map((link) => link.days));
+    if ([...sets].every((days) => on(days, this.day) === on(days, this.day - 1))) return false;
     const [today, yesterday] = [this.day, this.day - 1].map((day) =>
-      node.columnLinks.up.filter((link) => link.method !== "inferred" && on(link.days, day)));
+      node.columnLinks.up.filter((link) => link.method !== "inferred" && on(link.days, day)),
+    );
     const [now, before] = [today, yesterday].map((links) => new Set(links.map((link) => link.source)));
-    const logic = (links) => links
-      .filter((link) => now.has(link.source) && before.has(link.source))
-      .map((link) => JSON.stringify([link.source.id, link.sourceColumn, link.targetColumn, link.how, link.expression]));
+    const logic = (links) =>
+      links
+        .filter((link) => now.has(link.source) && before.has(link.source))
+        .map((link) =>
+          JSON.stringify([link.source.id, link.sourceColumn, link.targetColumn, link.how, link.expression]),
+        );
     return [...new Set(logic(today))].sort().join() !== [...new Set(logic(yesterday))].sort().join();
   }
 
@@ -94,7 +117,8 @@ class Moment {
       const pending = [[start, column]];
       for (const [node, name] of pending) {
         for (const [link, farName] of this.steps(node, name, way)) {
-          const far = farEnd(link, way), [from, to] = way === UP ? [farName, name] : [name, farName];
+          const far = farEnd(link, way);
+          const [from, to] = way === UP ? [farName, name] : [name, farName];
           path.steps.push({ link, from, to });
           if (!reached.has(far)) reached.set(far, new Set());
           if (!reached.get(far).has(farName)) pending.push([far, farName]);

@@ -15,12 +15,25 @@ class Panel {
     if (!isSame) {
       const { summary, badges, sections } = this.lineage.passport(node);
       $("#passport").replaceChildren(
-        element("header", {},
-          element("p", { class: "eyebrow" }, node.type.replaceAll("_", " "),
-            element("button", { class: "centre", click: () => this.actions.centre(node) }, "Centre the graph here")),
-          element("h2", {}, node.name), summary && element("p", {}, summary),
-          element("p", { class: "badges" }, badges.map((cell) => this.cell(cell)))),
-        ...sections.map((section) => this.section(section)));
+        element(
+          "header",
+          {},
+          element(
+            "p",
+            { class: "eyebrow" },
+            node.type.replaceAll("_", " "),
+            element("button", { class: "centre", click: () => this.actions.centre(node) }, "Centre the graph here"),
+          ),
+          element("h2", {}, node.name),
+          summary && element("p", {}, summary),
+          element(
+            "p",
+            { class: "badges" },
+            badges.map((cell) => this.cell(cell)),
+          ),
+        ),
+        ...sections.map((section) => this.section(section)),
+      );
       $("#panel").scrollTop = 0;
     }
     for (const each of document.querySelectorAll("#passport button.column")) {
@@ -29,18 +42,33 @@ class Panel {
   }
 
   section({ title, headings, rows, note }) {
-    const isFacts = !headings.length, list = element(isFacts ? "dl" : "ul");
+    const isFacts = !headings.length;
+    const list = element(isFacts ? "dl" : "ul");
     const fact = ([[label], value]) => [element("dt", {}, label), element("dd", {}, this.cell(value))];
-    const item = ([first, ...rest]) => element("li", {}, this.cell(first), element("small", {},
-      rest.map((cell, at) => cell[0] && element("span", { title: headings[at + 1] }, this.cell(cell)))));
+    const item = ([first, ...rest]) =>
+      element(
+        "li",
+        {},
+        this.cell(first),
+        element(
+          "small",
+          {},
+          rest.map((cell, at) => cell[0] && element("span", { title: headings[at + 1] }, this.cell(cell))),
+        ),
+      );
     const add = (some) => list.append(...some.flatMap(isFacts ? fact : item));
     const atFirst = isFacts || rows.length <= ROWS_AT_FIRST + 4 ? rows.length : ROWS_AT_FIRST;
     add(rows.slice(0, atFirst));
     const showAll = (event) => (add(rows.slice(atFirst)), event.target.remove());
-    return element("section", {},
-      element("h3", {}, title, !isFacts && rows.length > 1 && element("small", {}, rows.length.toLocaleString("en"))), list,
-      rows.length > atFirst && element("button", { class: "more", click: showAll }, `Show all ${rows.length.toLocaleString("en")}`),
-      note && element("p", { class: "note" }, note));
+    return element(
+      "section",
+      {},
+      element("h3", {}, title, !isFacts && rows.length > 1 && element("small", {}, rows.length.toLocaleString("en"))),
+      list,
+      rows.length > atFirst &&
+        element("button", { class: "more", click: showAll }, `Show all ${rows.length.toLocaleString("en")}`),
+      note && element("p", { class: "note" }, note),
+    );
   }
 
   cell([text, kind]) {

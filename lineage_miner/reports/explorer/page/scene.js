@@ -1,13 +1,19 @@
 "use strict";
 /* Which boxes and arrows are on show. Whatever is left out is counted: on a fold, or on a box's handle. */
 
-const AT_FIRST = { assets: 10, consumers: 5 }, FOLD_STEP = 25, ROOM_AT_FIRST = 24, ROOM_FOR_A_PATH = 60, MOST_BOXES = 200;
+const AT_FIRST = { assets: 10, consumers: 5 };
+const FOLD_STEP = 25;
+const ROOM_AT_FIRST = 24;
+const ROOM_FOR_A_PATH = 60;
+const MOST_BOXES = 200;
 const STYLES = ["flow", "dormant", "designed", "overdue", "hint", "read", "ended"];
 const sideOf = (node, way) => `${node.id} ${way}`;
 
 /* How many levels on each side can be open from the start, without crowding the page. */
 function levelsThatFit(moment, focus, mostLevels) {
-  const levels = { up: 0, down: 0 }, seen = new Set([focus]), fronts = { up: [focus], down: [focus] };
+  const levels = { up: 0, down: 0 };
+  const seen = new Set([focus]);
+  const fronts = { up: [focus], down: [focus] };
   for (let level = 0; level < mostLevels; level++) {
     for (const way of WAYS.filter((each) => levels[each] === level)) {
       const next = new Set(fronts[way].flatMap((node) => moment.neighbours(node, way).slice(0, AT_FIRST.assets)));
@@ -27,24 +33,27 @@ class Scene {
     Object.assign(this, { moment, focus, levels, opened, folds: [], isFull: false });
     this.path = column === null ? null : moment.trace(focus, column);
     this.boxes = new Map([[focus, { node: focus, depth: { up: 0, down: 0 }, way: null }]]);
-    this.openSides = new Set();
     for (const box of this.boxes.values()) WAYS.forEach((way) => this.open(box, way));
-    for (const { node } of [...this.boxes.values()]) WAYS.forEach((way) => this.addEnded(node, way));
-    this.folds = this.folds.map((fold) => ({ ...fold, nodes: fold.nodes.filter((node) => !this.boxes.has(node)) }))
+    this.folds = this.folds
+      .map((fold) => ({ ...fold, nodes: fold.nodes.filter((node) => !this.boxes.has(node)) }))
       .filter((fold) => fold.nodes.length);
     this.arrows = this.joinBoxes();
   }
 
   open(box, way) {
-    const { node } = box, choice = this.opened.get(sideOf(node, way)), onPath = (each) => !!this.path?.[way].has(each);
+    const { node } = box;
+    const choice = this.opened.get(sideOf(node, way));
+    const onPath = (each) => !!this.path?.[way].has(each);
     const isOpen = choice || (choice === undefined && box.depth[way] < this.levels[way]);
     const followsPath = choice === undefined && onPath(node) && this.boxes.size < ROOM_FOR_A_PATH;
     if (!isOpen && !followsPath) return;
-    const wanted = this.moment.neighbours(node, way).filter((each) => !this.boxes.has(each) && (isOpen || onPath(each)));
+    const wanted = this.moment
+      .neighbours(node, way)
+      .filter((each) => !this.boxes.has(each) && (isOpen || onPath(each)));
     wanted.sort((a, b) => onPath(b) - onPath(a) || b.down.length - a.down.length || a.id - b.id);
-    if (isOpen) this.openSides.add(sideOf(node, way));
     for (const [group, atFirst] of Object.entries(AT_FIRST)) {
-      const members = wanted.filter((each) => each.group === group), asked = atFirst + (choice?.[group] ?? 0);
+      const members = wanted.filter((each) => each.group === group);
+      const asked = atFirst + (choice?.[group] ?? 0);
       const count = Math.min(members.length === asked + 1 ? asked + 1 : asked, MOST_BOXES - this.boxes.size);
       this.isFull ||= count < Math.min(asked, members.length);
       for (const each of members.slice(0, count)) {
@@ -52,22 +61,28 @@ class Scene {
       }
       this.folds.push({ node, way, group, nodes: members.slice(count) });
     }
+    if (isOpen) this.addEnded(node, way);
   }
 
   addEnded(node, way) {
-    if (!this.openSides.has(sideOf(node, way))) return;
-    for (const far of this.moment.ended(node, way).slice(0, AT_FIRST.assets).map((link) => farEnd(link, way))) {
+    for (const far of this.moment
+      .ended(node, way)
+      .slice(0, AT_FIRST.assets)
+      .map((link) => farEnd(link, way))) {
       if (this.boxes.has(far) || this.boxes.size >= MOST_BOXES) continue;
-      this.boxes.set(far, { node: far, way, parent: node, isGone: true });
+      this.boxes.set(far, { node: far, depth: {}, way, parent: node });
     }
   }
 
   /* One arrow for each pair of boxes, in the style of the surest link between them. */
   joinBoxes() {
-    const { day } = this.moment, arrows = [];
+    const { day } = this.moment;
+    const arrows = [];
     for (const node of this.boxes.keys()) {
       const links = [...this.moment.holding(node.down), ...this.moment.ended(node, DOWN)];
-      const styled = links.filter((link) => this.boxes.has(link.target)).map((link) => ({ link, style: styleOf(link, day) }));
+      const styled = links
+        .filter((link) => this.boxes.has(link.target))
+        .map((link) => ({ link, style: styleOf(link, day) }));
       styled.sort((a, b) => STYLES.indexOf(b.style) - STYLES.indexOf(a.style));
       const before = new Set(node.down.filter((link) => on(link.days, day - 1)).map((link) => link.target));
       for (const [target, arrow] of new Map(styled.map((each) => [each.link.target, each]))) {
@@ -95,7 +110,8 @@ class Scene {
 
   /* The days on which a link of a box on show began, ended, fell silent or woke. */
   daysOfChange() {
-    const sets = new Map(), add = (key, days) => sets.set(key, (sets.get(key) ?? 0n) | days);
+    const sets = new Map();
+    const add = (key, days) => sets.set(key, (sets.get(key) ?? 0n) | days);
     for (const node of this.boxes.keys()) {
       for (const link of [...node.up, ...node.down].filter((each) => this.moment.wants(each))) {
         add(`${link.source.id} ${link.target.id}`, link.days);
@@ -108,7 +124,9 @@ class Scene {
 
   /* What happened to the boxes on show on this day, as [sign, words]. */
   changes() {
-    const { moment } = this, { day } = moment, found = new Map();
+    const { moment } = this;
+    const { day } = moment;
+    const found = new Map();
     if (day === 0) return [];
     const say = (sign, link, words = "") =>
       found.set(`${link.source.id} ${link.target.id}`, [sign, `${link.source.name} → ${link.target.name}${words}`]);

@@ -19,7 +19,10 @@ class Slider {
   }
 
   show(scene) {
-    const { lineage } = this, { day } = scene.moment, changing = scene.daysOfChange(), words = dayInWords(lineage.date(day));
+    const { lineage } = this;
+    const { day } = scene.moment;
+    const changing = scene.daysOfChange();
+    const words = dayInWords(lineage.date(day));
     this.marked = this.days.filter((each) => on(changing, each));
     Object.assign(this.input, { value: day, ariaValueText: words });
     $("#date").textContent = words;
@@ -30,20 +33,35 @@ class Slider {
       made.style.left = `${(100 * each) / (lineage.lastDay || 1)}%`;
       return made;
     };
-    $("#marks").replaceChildren(...this.days.filter((each) => on(lineage.noLogs, each)).map(mark("no-logs")), ...this.marked.map(mark("change")));
-    const changes = scene.changes(), quiet = day === 0 ? "The logs begin on this day." : "Nothing in view changed on this day.";
-    $("#changes").replaceChildren(...[
-      on(lineage.noLogs, day) && element("li", {}, element("b", { class: "dormant" }, "No logs"), "Some logs of this day are missing."),
-      ...changes.slice(0, 50).map(([kind, what]) => element("li", { title: what }, element("b", { class: kind }, CHANGE_WORDS[kind]), what)),
-      changes.length > 50 && element("li", {}, `and ${counted(changes.length - 50, "more change")}`),
-      !changes.length && element("li", {}, quiet),
-    ].filter(Boolean));
+    $("#marks").replaceChildren(
+      ...this.days.filter((each) => on(lineage.noLogs, each)).map(mark("no-logs")),
+      ...this.marked.map(mark("change")),
+    );
+    const changes = scene.changes();
+    const quiet = day === 0 ? "The logs begin on this day." : "Nothing in view changed on this day.";
+    $("#changes").replaceChildren(
+      ...[
+        on(lineage.noLogs, day) &&
+          element("li", {}, element("b", { class: "dormant" }, "No logs"), "Some logs of this day are missing."),
+        ...changes
+          .slice(0, 50)
+          .map(([kind, what]) =>
+            element("li", { title: what }, element("b", { class: kind }, CHANGE_WORDS[kind]), what),
+          ),
+        changes.length > 50 && element("li", {}, `and ${counted(changes.length - 50, "more change")}`),
+        !changes.length && element("li", {}, quiet),
+      ].filter(Boolean),
+    );
     $("#change-count").textContent = changes.length ? counted(changes.length, "change") : "";
   }
 
   /* To the next mark, or else to the end. */
   jump(step) {
     const day = this.input.valueAsNumber;
-    this.go(step > 0 ? this.marked.find((each) => each > day) ?? this.lineage.lastDay : this.marked.findLast((each) => each < day) ?? 0);
+    this.go(
+      step > 0
+        ? (this.marked.find((each) => each > day) ?? this.lineage.lastDay)
+        : (this.marked.findLast((each) => each < day) ?? 0),
+    );
   }
 }
