@@ -42,6 +42,7 @@ def passports(inquiry: Inquiry, assets: Collection[str]) -> dict[str, Row]:
     labels: dict[str, dict[str | None, set[str]]] = defaultdict(dict)
     for node, reaching in labels_reaching(inquiry).items():
         labels[node.asset][node.column] = reaching
+    caveats = inquiry.graph.caveats(as_of=moment)
     changes, (gaps, vague_gaps) = histories(store, [*map(Node, assets)], moment), _gaps(inquiry, assets)
     return {
         asset: {
@@ -62,6 +63,7 @@ def passports(inquiry: Inquiry, assets: Collection[str]) -> dict[str, Row]:
             "changes": changes[Node(asset)],
             "gaps": gaps[asset],
             "vague_gaps": vague_gaps,
+            "caveats": caveats,
         }
         for asset in assets
     }

@@ -121,6 +121,8 @@ def test_the_slider_shows_edges_come_and_go(visit, html):
     press(page, "]")
     assert texts(page, "#date, #changes li") == ["5 Mar 2026", "Endedraw.legacy → clean.orders"]
     assert arrows(page, ".ended") == {"raw.legacy → clean.orders"}
+    press(page, "]", "]")
+    assert texts(page, "#date, #changes li") == ["7 Mar 2026", "New logicmart.daily: eur"]
     find(page, "#day").send_keys(Keys.END)
     WebDriverWait(page, 5, 0.02).until(lambda _: texts(page, "#date") == ["10 Mar 2026"])
     assert "raw.legacy" not in boxes(page)

@@ -28,7 +28,9 @@ class Contents:
         self._passports = passports(inquiry, assets)
         self._ids = {asset: number for number, asset in enumerate(assets)}
         self._links = [link for link in timeline.links if link.source in self._ids and link.target in self._ids]
-        self._reads = grouped((row for each in self._passports.values() for row in each["consumers"]), "consumer")
+        self._drawn = {(link.source, name) for link in self._links for name in (link.job, link.target)}
+        reads = grouped((row for each in self._passports.values() for row in each["consumers"]), "consumer")
+        self._reads = {name: rows for name, rows in reads.items() if any(map(self._needs_an_arrow, rows))}
         self._sets: dict[int, int] = {}
         self._clean = cache(lambda text: text and clean(text))
 
@@ -111,13 +113,15 @@ class Contents:
             "oldName": self._clean(link.old_name),
         }
 
-    def _read_links(self) -> Iterator[Row]:
+    def _needs_an_arrow(self, read: Row) -> bool:
         """A job's read is drawn as the edge that it makes, and a read through a view as a read of the view."""
-        drawn = {(link.source, name) for link in self._links for name in (link.job, link.target)}
-        for number, (name, all_reads) in enumerate(self._reads.items(), len(self._ids)):
+        is_direct = read["by_name"] or not any(view in self._ids for view in read["via"])
+        return is_direct and (read["asset"], read["consumer"]) not in self._drawn
+
+    def _read_links(self) -> Iterator[Row]:
+        for number, all_reads in enumerate(self._reads.values(), len(self._ids)):
             for asset, reads in grouped(all_reads, "asset").items():
-                is_named = any(read["by_name"] or not self._ids.keys() & set(read["via"]) for read in reads)
-                if is_named and (asset, name) not in drawn:
+                if any(map(self._needs_an_arrow, reads)):
                     statements = counted(sum(read["statements"] for read in reads), "statement")
                     yield {
                         "source": self._ids[asset],

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rich import box
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
@@ -27,6 +26,7 @@ _STYLES = {
     "bad": "bold red",
     "unknown": "dim",
 }
+_WIDEST_FIRST_COLUMN = 44
 _VERBATIM = ("name", "code", "asset", "consumer", "column", "label")
 _DICTIONARY = "asset column position description terms tags labels sources expressions".split()
 
@@ -48,6 +48,8 @@ def _standing(passport: Row) -> str:
 
 
 def terminal(passport: Row) -> RenderableType:
+    """Two columns, since more would break names across lines."""
+
     def text(cell: Cell) -> Text:
         return Text(cell.text, _STYLES.get(cell.kind, ""))
 
@@ -55,11 +57,15 @@ def terminal(passport: Row) -> RenderableType:
     parts: list[RenderableType] = [Text("  ").join([Text(clean(passport["asset"]), "bold"), *map(text, badges)])]
     parts += [Text(summary)] if summary else []
     for title, headings, lines, note in _sections(passport):
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=bool(headings))
-        for heading in headings or ("", ""):
-            table.add_column(heading, overflow="fold", header_style="dim")
-        for line in lines:
-            table.add_row(*map(text, line))
+        table = Table.grid(padding=(0, 2))
+        table.add_column(overflow="fold", max_width=_WIDEST_FIRST_COLUMN)
+        table.add_column(overflow="fold")
+        for first, *others in lines:
+            words = Text(" · ").join(text(cell) for cell in others if cell.text and cell.kind != "code")
+            code = [text(cell) for cell in others if cell.text and cell.kind == "code"]
+            table.add_row(text(first), Text("\n").join(filter(None, [words, *code])))
+        if len(headings) == 1:
+            table.columns[0].max_width = None
         body: list[RenderableType] = [*([table] if lines else []), *([Text(note, "dim")] if note else [])]
         parts += [Text(f"\n{title}", "bold"), Padding(Group(*body), (0, 0, 0, 2), expand=False)]
     return Group(*parts)

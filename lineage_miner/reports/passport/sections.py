@@ -28,7 +28,7 @@ def sheet(passport: Row) -> Sheet:
         _hints(passport),
         _changes(passport["changes"]),
         _statement(passport["latest_run"]),
-        _gaps(passport["gaps"], passport["vague_gaps"]),
+        _gaps(passport["gaps"], passport["vague_gaps"], passport["caveats"]),
     ]
     shown = [section for section in sections if section.rows or section.note]
     return Sheet(cell(passport["description"]).text, list(_badges(passport)), shown)
@@ -101,7 +101,7 @@ def _checks(checks: list[Row]) -> Section:
     return Section("Checks", ("Check", "Result", "Column", "When"), rows, "" if rows else "None is known.")
 
 
-def _gaps(gaps: list[Row], vague: int) -> Section:
+def _gaps(gaps: list[Row], vague: int, caveats: list[str]) -> Section:
     rows = [
         [
             cell(gap["reason"].replace("_", " ").capitalize()),
@@ -113,7 +113,9 @@ def _gaps(gaps: list[Row], vague: int) -> Section:
     ]
     notes = [f"{counted(len(gaps) - len(rows), 'more gap')} may name it."] * (len(gaps) > len(rows))
     notes += [f"The store has {counted(vague, 'gap')} that could concern any asset."] * bool(vague)
-    return Section("Gaps that could change this", ("Reason", "Detail", "Size", "Remedy"), rows, " ".join(notes))
+    return Section(
+        "Gaps that could change this", ("Reason", "Detail", "Size", "Remedy"), rows, " ".join(notes + caveats)
+    )
 
 
 def _dictionary(passport: Row) -> Section:

@@ -70,7 +70,7 @@ class Canvas {
     const { shown, more } = rowsOf(scene, node);
     const absence = on(node.life, day) ? null : node.life >> BigInt(day) ? "not yet seen" : "dropped";
     const kind = ["table", "asset", "consumer"].includes(node.type) ? null : node.type.replaceAll("_", " ");
-    const news = scene.moment.hasNewLogic(node) ? "new logic" : null;
+    const news = scene.moment.newLogic(node).length ? "new logic" : null;
     const tag = absence ?? news ?? kind;
     const flags = {
       box: true,

@@ -92,21 +92,22 @@ class Moment {
     );
   }
 
-  /* Whether its columns come from the same assets as the day before, but in another way. */
-  hasNewLogic(node) {
-    const sets = new Set(node.columnLinks.up.map((link) => link.days));
-    if ([...sets].every((days) => on(days, this.day) === on(days, this.day - 1))) return false;
-    const [today, yesterday] = [this.day, this.day - 1].map((day) =>
-      node.columnLinks.up.filter((link) => link.method !== "inferred" && on(link.days, day)),
-    );
-    const [now, before] = [today, yesterday].map((links) => new Set(links.map((link) => link.source)));
-    const logic = (links) =>
-      links
-        .filter((link) => now.has(link.source) && before.has(link.source))
-        .map((link) =>
-          JSON.stringify([link.source.id, link.sourceColumn, link.targetColumn, link.how, link.expression]),
-        );
-    return [...new Set(logic(today))].sort().join() !== [...new Set(logic(yesterday))].sort().join();
+  /* The columns that come from the same assets as the day before, but in another way. Null stands for its rows. */
+  newLogic(node) {
+    const { day } = this;
+    const links = node.columnLinks.up.filter((link) => link.method !== "inferred");
+    if ([...new Set(links.map((link) => link.days))].every((days) => on(days, day) === on(days, day - 1))) return [];
+    const sides = [day, day - 1].map((each) => links.filter((link) => on(link.days, each)));
+    const sources = sides.map((side) => new Set(side.map((link) => link.source)));
+    const logic = (link) =>
+      [link.source.id, link.sourceColumn, link.targetColumn, link.how, link.expression].join("\n");
+    const logics = sides.map((side) => new Set(side.map(logic)));
+    const changed = sides
+      .flat()
+      .filter(
+        (link) => sources.every((side) => side.has(link.source)) && !logics.every((side) => side.has(logic(link))),
+      );
+    return [...new Set(changed.map((link) => link.targetColumn))];
   }
 
   /* The path of a column, as `upstream` and `downstream` follow it. A null column stands for an asset's rows. */

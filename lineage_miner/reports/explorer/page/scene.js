@@ -128,8 +128,8 @@ class Scene {
     const { day } = moment;
     const found = new Map();
     if (day === 0) return [];
-    const say = (sign, link, words = "") =>
-      found.set(`${link.source.id} ${link.target.id}`, [sign, `${link.source.name} → ${link.target.name}${words}`]);
+    const say = (sign, link) =>
+      found.set(`${link.source.id} ${link.target.id}`, [sign, `${link.source.name} → ${link.target.name}`]);
     for (const node of this.boxes.keys()) {
       for (const way of WAYS) {
         const before = new Set(node[way].filter((link) => on(link.days, day - 1)).map((link) => farEnd(link, way)));
@@ -140,7 +140,8 @@ class Scene {
           else if (isDormant !== on(link.dormant, day - 1)) say(isDormant ? "dormant" : "resumed", link);
         }
       }
-      if (moment.hasNewLogic(node)) found.set(node, ["logic", node.name]);
+      const columns = moment.newLogic(node).map((column) => column ?? "which rows it has");
+      if (columns.length) found.set(node, ["logic", `${node.name}: ${columns.join(", ")}`]);
     }
     return [...found.values()];
   }
