@@ -61,6 +61,11 @@ def tangle(folder, seed):
         columns=[{"asset": asset, "column": column} for asset in ASSETS for column in COLUMNS],
         schemas=[{"asset": asset, "columns": ["k", "*"], **interval()} for asset in ASSETS[:4]],
         edges=edges,
+        runs=[
+            {"target": edge["target"], "sources": [edge["source"]], "at": edge["valid_from"]}
+            | {"action": chance.choice(["add", "replace"])}
+            for edge in edges
+        ],
         column_edges=column_edges,
         designed_edges=designed + [edge | columns() for edge in designed[:2]],
         hints=hints,

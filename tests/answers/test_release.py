@@ -117,7 +117,7 @@ def test_rows_of_a_job_that_changed_count_until_the_table_is_rebuilt(tmp_path):
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(1, 20))])
 def test_what_was_just_frozen_is_unchanged(tmp_path, seed):
     lineage = Lineage.open(tangle(tmp_path, seed))
-    for asset, as_of in zip(ASSETS[4:7], (None, "2026-03-06", None), strict=True):
+    for asset, as_of in zip(ASSETS[3:6], (None, "2026-03-06", None), strict=True):
         manifest = lineage.freeze(asset, as_of=as_of)
         assert found(lineage.verify(manifest, as_of=as_of)) == ("unchanged", set())
 
@@ -161,6 +161,11 @@ def test_a_drop_a_new_column_and_a_late_log_are_reported(store, manifest, tmp_pa
     assert "added vat; removed email" in [each["detail"] for each in result["findings"]]
     newer = Lineage.open(copy).freeze("mart.daily")
     assert Lineage.open(copy, 1).verify(newer)["verdict"] == "inconclusive"
+
+
+def test_what_no_log_writes_is_never_called_unchanged(store):
+    lineage = Lineage.open(store)
+    assert found(lineage.verify(lineage.freeze("raw.rates"))) == ("inconclusive", set())
 
 
 def test_a_declaration_expires_with_its_review(store):

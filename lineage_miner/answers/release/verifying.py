@@ -17,7 +17,6 @@ from lineage_miner.graph.edges import among, grouped
 from lineage_miner.graph.runs import FILLING, latest_runs
 from lineage_miner.graph.times import holds, minute
 from lineage_miner.graph.walk import Row
-from lineage_miner.naming.patterns import escaped
 from lineage_miner.store.selections import Among, during
 
 _MOST_DAYS = 36_500
@@ -52,7 +51,7 @@ def verify(inquiry: Inquiry, manifest: Manifest, keep_days: int | None = None) -
         raise ConfigError(f"The manifest is of {minute(frozen.logs_until)}. Give a later --as-of, or none.")
     if keep_days is not None and not 0 <= keep_days <= _MOST_DAYS:
         raise ConfigError(f"The days that a version is kept must be from 0 to {_MOST_DAYS:,}.")
-    if not inquiry.names.meanings(escaped(manifest.asset)):
+    if inquiry.graph.find(manifest.asset) != manifest.asset:
         raise ConfigError(f"This store knows nothing of {manifest.asset}. Give the one that it was frozen from.")
     if frozen.logs_until and (end is None or end < frozen.logs_until):
         return Verification("inconclusive", [], ["The store's logs end before those of the manifest."], [], end)
@@ -66,6 +65,8 @@ def verify(inquiry: Inquiry, manifest: Manifest, keep_days: int | None = None) -
         )
     if inquiry.moment and (end is None or end.date() < inquiry.moment.date()):
         doubts.append("The logs end before the day that was asked about.")
+    if not since.latest:
+        doubts.append("No log writes any of its assets.")
     verdict = findings[0].status if findings else "inconclusive" if doubts else "unchanged"
     return Verification(verdict, findings, doubts, sorted(assets - since.latest.keys()), end)
 

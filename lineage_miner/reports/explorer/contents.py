@@ -81,13 +81,15 @@ class Contents:
         schemas = grouped(among(self._store.table("schemas"), "asset", starred).to_pylist(), "asset")
         logged = set(self._store.table("assets")["asset"].to_pylist())
         for asset, passport in self._passports.items():
+            life = self._days.between(passport["first_seen"], passport["dropped_at"])
             words = [passport["owner"] or "", *passport["terms"], *passport["tags"], *passport["labels"]]
             yield {
                 "name": clean(asset),
                 "type": clean(passport["type"] or "asset"),
                 "group": "assets",
                 "isUnlogged": asset not in logged,
-                "life": self._set(self._days.between(passport["first_seen"], passport["dropped_at"])),
+                "life": self._set(life & ~(passport["absent"] << len(self._days) - 1)),
+                "isDropped": bool(passport["dropped_at"]),
                 "columns": [self._clean(entry["column"]) for entry in passport["dictionary"]],
                 "words": clean(" ".join(words)),
                 "beyond": {way: len(assets) for way, assets in beyond[asset].items()},

@@ -68,7 +68,11 @@ class Canvas {
     const { day } = scene.moment;
     const [last, first] = nameParts(node);
     const { shown, more } = rowsOf(scene, node);
-    const absence = on(node.life, day) ? null : node.life >> BigInt(day) ? "not yet seen" : "dropped";
+    const absence = on(node.life, day)
+      ? null
+      : node.isDropped && node.life >> BigInt(day) === 0n
+        ? "dropped"
+        : "not there";
     const kind = ["table", "asset", "consumer"].includes(node.type) ? null : node.type.replaceAll("_", " ");
     const news = scene.moment.newLogic(node).length ? "new logic" : null;
     const tag = absence ?? news ?? kind;

@@ -38,7 +38,7 @@ class Slider {
       ...this.marked.map(mark("change")),
     );
     const changes = scene.changes();
-    const quiet = day === 0 ? "The logs begin on this day." : "Nothing in view changed on this day.";
+    const quiet = day === 0 ? "Nothing earlier is known." : "Nothing in view changed on this day.";
     $("#changes").replaceChildren(
       ...[
         on(lineage.noLogs, day) &&
