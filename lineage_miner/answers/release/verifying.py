@@ -149,7 +149,7 @@ class _Since:
             detail = _difference(state.columns, now["columns"]) if known else "its columns are no longer all known"
             yield Finding(asset, "changed", "schema", now["valid_from"], detail)
         if state.run and latest and self._is_new(latest.at) and (detail := _new_code(state.run, latest)):
-            yield Finding(asset, "changed", "code", latest.at, detail)
+            yield Finding(asset, "changed", "code", None, detail)
         for source in state.sources or ():
             due = source.review_by
             if (
