@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lineage_miner.graph.design_names import design_names
 from lineage_miner.graph.edges import among, holding
-from lineage_miner.graph.names import Node, closest
+from lineage_miner.graph.names import Node
 from lineage_miner.graph.schemas import own_columns
 from lineage_miner.graph.times import holds
 from lineage_miner.graph.walk import Row
 from lineage_miner.model import DECLARED, STAR
-from lineage_miner.naming.patterns import AssetNames, escaped
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.rows import TABLES
 from lineage_miner.store.schemas import arrow_schema
@@ -33,38 +33,15 @@ _ENDS = ("source", "target")
 class Designs:
     def __init__(self, store: StoreReader, moment: datetime | None) -> None:
         self._store, self._moment = store, moment
-        self._rules, self._kept = store.asset_rules, store.asset_rules.kept
+        self._kept = store.asset_rules.kept
         self._today = (moment or store.known_at).date()
         self._columns = cache(lambda asset: own_columns(store, asset, moment))
-        self._meanings = cache(self._meanings_of)
-
-    @cached_property
-    def _logged(self) -> list[str]:
-        assets: list[str] = self._store.table("assets")["asset"].to_pylist()
-        return assets
-
-    @cached_property
-    def _vouched_for(self) -> list[str]:
-        """The assets that code, or an entry with a `type`, says are there. One spelling of each."""
-        edges, described = self._store.table("designed_edges"), self._store.table("descriptions")
-        coded = edges.filter(pc.not_equal(edges["method"], DECLARED))
-        names = [*(coded[end] for end in _ENDS), described.filter(pc.is_valid(described["type"]))["asset"]]
-        spelt = sorted({self._rules.meant_by(name) for column in names for name in pc.unique(column).to_pylist()})
-        return list({name.lower(): name for name in spelt}.values())
-
-    @cached_property
-    def _names(self) -> tuple[AssetNames, AssetNames]:
-        return AssetNames(self._logged), AssetNames(self._vouched_for)
-
-    def _meanings_of(self, name: str, system: str | None) -> list[str]:
-        pattern, (logged, others) = escaped(self._rules.meant_by(name)), self._names
-        found = (system and logged.meanings(f"{system}:{pattern}")) or logged.meanings(pattern)
-        return sorted(asset for meaning in found or others.meanings(pattern) for asset in meaning)
 
     def _named(self, row: Row, *ends: str) -> Row | None:
         """None where the store's rules leave an end out."""
         for end in ends:
-            meanings, key = self._meanings(row[end], row["system"]), "column" if end == "asset" else f"{end}_column"
+            meanings = design_names(self._store).meanings(row[end], row["system"])
+            key = "column" if end == "asset" else f"{end}_column"
             asset = meanings[0] if len(meanings) == 1 else row[end]
             if self._kept and not re.match(self._kept, asset):
                 return None
@@ -80,7 +57,7 @@ class Designs:
         """In the form of `edges` or `column_edges`, with who answers for each."""
         designed, of_columns = self._store.table("designed_edges"), table == "column_edges"
         rows = self._rows(designed.filter(pc.is_null(designed["source_column"])), *_ENDS)
-        logged = holding(self._store.table("edges"), self._moment).select(_ENDS).to_pylist() if rows else []
+        logged = self._logged_into({row["target"] for row in rows}) if rows else []
         pairs, written = {tuple(edge.values()) for edge in logged}, {edge["target"] for edge in logged}
         rows = [row for row in rows if row["method"] == DECLARED or row["target"] not in written]
         if of_columns:
@@ -93,6 +70,11 @@ class Designs:
             rows = [row for pair, row in once.items() if pair not in pairs]
         extra = [("owner", pa.string()), ("review_by", pa.date32()), ("overdue", pa.bool_())]
         return pa.Table.from_pylist(list(map(self._as_edge, rows)), pa.schema([*arrow_schema(TABLES[table]), *extra]))
+
+    def _logged_into(self, targets: set[str]) -> list[Row]:
+        edges = holding(among(self._store.table("edges"), "target", list(targets)), self._moment)
+        rows: list[Row] = edges.select(_ENDS).to_pylist()
+        return rows
 
     def intervals(self) -> list[Row]:
         """Every row of `designed_edges`, whenever it held and whatever the logs show."""
@@ -115,7 +97,7 @@ class Designs:
     def assets(self) -> list[str]:
         """Those that no log shows."""
         is_empty = not len(self._store.table("designed_edges")) and not len(self._store.table("descriptions"))
-        return [] if is_empty else [name for name in self._vouched_for if not self._names[0].meanings(escaped(name))]
+        return [] if is_empty else list(design_names(self._store).unlogged)
 
     def columns(self) -> set[Node]:
         edges = self.edges("column_edges").to_pylist()
@@ -140,11 +122,12 @@ class Designs:
         ]
 
     def _faults(self, name: str, column: str | None) -> Iterator[str]:
-        meanings = self._meanings(name, None)
+        names = design_names(self._store)
+        meanings = names.meanings(name, None)
         if len(meanings) > 1:
             yield f"{name} could mean {' or '.join(meanings[:3])}"
         elif not meanings:
-            close = closest(name, [*self._logged, *self._vouched_for])
+            close = names.closest(name)
             yield f"no asset is called {name}" + (f"; perhaps {close[0]}" if close else "")
         elif column and (known := self._columns(meanings[0])) and not {STAR, column.lower()} & {*map(str.lower, known)}:
             yield f"{meanings[0]} has no column {column}"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -26,25 +28,30 @@ _NO_LOGIC = {"how": None, "masked": False, "expression": None}
 
 def why(store: StoreReader, source: Node, target: Node, moment: datetime | None) -> list[Row]:
     """The edge from one to the other; or, if none holds, also each step of the shortest path that does."""
-    steps = [_intervals(store, source, target, moment)]
+    designs = Designs(store, moment)
+    intervals = partial(_intervals, store, cache(lambda table: designs.edges(table).to_pylist()), moment)
+    steps = [intervals(source, target)]
     if all(edge["valid_to"] and (moment is None or edge["valid_to"] <= moment) for edge in steps[0]):
         path = _path(Tracer(store, moment), source, target)
-        steps += [_intervals(store, *ends, moment) for ends in pairwise(path) if ends != (source, target)]
+        steps += [intervals(*ends) for ends in pairwise(path) if ends != (source, target)]
     edges = [_with_runs(store, edge, moment) for step in steps for edge in step]
     texts = statement_texts(store, {edge["shape_id"] for edge in edges})
     rows = (_NO_LOGIC | edge | {"statement": texts.get(edge["shape_id"])} for edge in edges)
     return [{name: row[name] for name in WHY} for row in rows]
 
 
-def _intervals(store: StoreReader, source: Node, target: Node, moment: datetime | None) -> list[Row]:
+def _intervals(
+    store: StoreReader, designed: Callable[[str], list[Row]], moment: datetime | None, source: Node, target: Node
+) -> list[Row]:
     where: list[Condition] = [Among("source", [source.asset]), Among("target", [target.asset])]
     where += [Between("valid_from", None, moment)]
     where += [Among("source_column", [source.column, STAR])] if source.column else []
     where += [Among("target_column", [target.column, STAR, None])] if target.column else []
     table = "column_edges" if source.column or target.column else "edges"
-    designed = Designs(store, moment).edges(table).to_pylist()
     stored = store.select(table, where=where).to_pylist() + [
-        edge for edge in designed if all(edge[each.column] in each.values for each in where if isinstance(each, Among))
+        edge
+        for edge in designed(table)
+        if all(edge[each.column] in each.values for each in where if isinstance(each, Among))
     ]
     stored = [edge for edge in stored if not _passes_by(edge, source, target)]
     return sorted(in_order(as_they_stood(store, stored, moment)), key=lambda edge: edge["valid_from"])

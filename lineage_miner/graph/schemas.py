@@ -6,8 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 
+import pyarrow.compute as pc
+
 from lineage_miner.graph.edges import among, grouped, holding
 from lineage_miner.graph.names import Node
+from lineage_miner.graph.remembering import once_per_store
 from lineage_miner.graph.times import holds
 from lineage_miner.graph.walk import Row
 from lineage_miner.model import STAR
@@ -17,16 +20,20 @@ from lineage_miner.store.selections import Among, Between, Condition
 _NAMING_COLUMNS = (("columns", "column"), ("schemas", "columns"))
 
 
-def intervals(store: StoreReader, asset: str) -> list[Row]:
-    rows: list[Row] = among(store.table("schemas"), "asset", [asset]).to_pylist()
-    return rows
-
-
 def own_columns(store: StoreReader, asset: str, moment: datetime | None) -> list[str]:
     """Its columns in order, as far as a definition or a catalog export gave them."""
-    if known := intervals(store, asset):
-        return next((row["columns"] for row in known if holds(row, moment)), [])
-    return _listed(store, [asset])[asset]
+    if places := _places_in_schemas(store).get(asset):
+        intervals = (store.table("schemas").slice(place, 1).to_pylist()[0] for place in places)
+        return next((row["columns"] for row in intervals if holds(row, moment)), [])
+    return list(_listed(store).get(asset, ()))
+
+
+@once_per_store
+def _places_in_schemas(store: StoreReader) -> dict[str, list[int]]:
+    places = defaultdict(list)
+    for place, asset in enumerate(store.table("schemas")["asset"].to_pylist()):
+        places[asset].append(place)
+    return places
 
 
 def ever_known(store: StoreReader, assets: list[str] | None) -> list[Node]:
@@ -50,13 +57,13 @@ def schemas(store: StoreReader, assets: Collection[str], moment: datetime | None
     """The columns of each asset. Where not all are known, a row `*` says so, after those that were seen in use."""
     known = grouped(among(store.table("schemas"), "asset", assets).to_pylist(), "asset")
     seen = {row["asset"]: row for row in among(store.table("assets"), "asset", assets).to_pylist()}
-    listed = _listed(store, [asset for asset in assets if not known[asset]])
+    listed = _listed(store)
     held = {
         asset: interval
         for asset in assets
         if (
             interval := next((row for row in known[asset] if holds(row, moment)), None)
-            or _undefined(seen.get(asset), known[asset], listed[asset], moment)
+            or _undefined(seen.get(asset), known[asset], listed.get(asset, []), moment)
         )
     }
     used = _seen_in_use(store, {a: row["valid_from"] for a, row in held.items() if STAR in row["columns"]}, moment)
@@ -84,12 +91,15 @@ def _undefined(seen: Row | None, known: list[Row], listed: list[str], moment: da
     return {"type": seen["type"], "columns": listed or [STAR], "began_by": None, "valid_from": None, "valid_to": None}
 
 
-def _listed(store: StoreReader, assets: list[str]) -> dict[str, list[str]]:
-    """By their places in `columns`, which is all that format 1 has."""
-    names = defaultdict(list)
-    for row in among(store.table("columns"), "asset", assets).sort_by("position").to_pylist():
-        if row["position"]:
-            names[row["asset"]].append(row["column"])
+@once_per_store
+def _listed(store: StoreReader) -> dict[str, list[str]]:
+    """The columns of the assets that `schemas` lacks, by their places in `columns`, which is all that format 1 has."""
+    columns, names = store.table("columns"), defaultdict(list)
+    is_defined = pc.is_in(columns["asset"], store.table("schemas")["asset"])
+    for row in (
+        columns.filter(pc.and_not(pc.greater(columns["position"], 0), is_defined)).sort_by("position").to_pylist()
+    ):
+        names[row["asset"]].append(row["column"])
     return names
 
 
