@@ -5,9 +5,12 @@ from __future__ import annotations
 from lineage_miner.effects.actions import Effects, Enter, Transaction
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.statements.cursor import Cursor
+from lineage_miner.sql.statements.rows import rows_statement
 from lineage_miner.sql.statements.variables import set_variables
 from lineage_miner.sql.text.names import name_from_text
 from lineage_miner.sql.text.tokens import Token, string_value, tokenize
+
+_SET_CONFIG = ("set_config", "pg_catalog . set_config")
 
 
 def _parts(cursor: Cursor) -> tuple[str, ...]:
@@ -75,9 +78,19 @@ def _search_path(cursor: Cursor, tokens: list[Token], is_local: bool) -> Enter:
 
 
 def set_config(cursor: Cursor) -> Effects | None:
-    """PostgreSQL's `SELECT set_config('search_path', ...)`, if that is the statement."""
-    if not cursor.accept("select set_config", "select pg_catalog . set_config"):
+    """PostgreSQL's `SELECT set_config('search_path', ...), ...`, if that is the statement. It may read tables too."""
+    if not cursor.over(cursor.tokens).accept(*(f"select {call}" for call in _SET_CONFIG)):
         return None
+    cursor.expect("select")
+    items = cursor.parts(cursor.until("into", "from", "where"))
+    calls = [item for item in items if item.accept(*_SET_CONFIG)]
+    only_configures = len(calls) == len(items) and not any(t.key in ("select", "from") for t in cursor.tokens[1:])
+    # Nobody makes a table of settings, so an INTO names variables.
+    reads = () if only_configures else rows_statement(cursor.over(cursor.tokens), in_block=True)
+    return (*reads, *(effect for call in calls for effect in _configured(call)))
+
+
+def _configured(cursor: Cursor) -> Effects:
     name, value, *local = cursor.parts(cursor.brackets())
     if name.string().lower() != "search_path":
         return ()

@@ -364,3 +364,16 @@ cases:
     sql: insert into t select p, r from a cross join unnest(x, y) as u(p, q, r)
     tables: [a -> t]
     gaps: [ambiguous_column]
+  - name: set_config reads the tables that its values come from
+    sql: select set_config('app.tenant', x::text, true) from a where id = 1
+    reads: [a, a.id, a.x]
+  - name: set_config of a subquery, into a variable
+    sql: do $$ declare v text; begin select set_config('app.tenant', (select p from b), true) into v; end $$
+    tables: []
+    reads: [b, b.p]
+  - name: the search path is set by any set_config of a list, after its statement has read
+    sql: >
+      select set_config('role', 'web', false), set_config('search_path', 'other', false), x from a;
+      create table n as select p from s.b
+    tables: [b -> other.n]
+    reads: [a, a.x, b, b.p]
