@@ -22,12 +22,13 @@ def with_waivers(findings: list[Finding], waivers: Sequence[Waiver], names: Asse
         by_asset[finding.asset].append(finding)
     covered = {}
     for waiver in waivers:
+        # A dangling declaration's asset is one that the store does not know.
+        assets = {waiver.asset, *names.find(waiver.asset)} if waiver.asset else None
         if waiver.finding:
-            likely = [by_id[waiver.finding.lower()]] if waiver.finding.lower() in by_id else []
-        elif waiver.asset:  # a dangling declaration's asset is one that the store does not know
-            likely = [each for asset in sorted({waiver.asset, *names.find(waiver.asset)}) for each in by_asset[asset]]
+            named = by_id.get(waiver.finding.lower())
+            likely = [named] if named and (assets is None or named.asset in assets) else []
         else:
-            likely = findings
+            likely = findings if assets is None else [each for asset in sorted(assets) for each in by_asset[asset]]
         covered[waiver] = [finding for finding in likely if _covers(waiver, finding)]
     in_force = sorted((waiver for waiver in waivers if today <= waiver.until), key=lambda waiver: waiver.until)
     terms = {each.id: f"{w.owner}, until {w.until}: {w.reason}" for w in in_force for each in covered[w]}

@@ -211,6 +211,12 @@ def test_a_waiver_holds_to_the_end_of_its_last_day(audited, what):
     assert [(f.kind, f.fails) for f in later.findings] == [("undeclared", True), ("expired_waiver", True)]
 
 
+@pytest.mark.parametrize(("asset", "status"), [("prod.raw.*", "waived"), ("prod.raw.orders", "new")])
+def test_a_waiver_of_an_id_and_an_asset_needs_both_to_match(audited, asset, status):
+    audit = audited(WAIVER % f"finding: 3a69edc4289481a8, asset: {asset}")
+    assert [f.status for f in audit.findings if f.kind == "undeclared"] == [status]
+
+
 def test_a_waiver_that_matches_nothing(audited):
     audit = audited(WAIVER % "consumer: ANN, kind: unattributed")
     assert [(f.kind, f.fails) for f in audit.findings] == [("undeclared", True), ("unused_waiver", False)]
