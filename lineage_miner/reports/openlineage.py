@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.graph import Graph
-from lineage_miner.graph.times import Moment, moment_of
+from lineage_miner.graph.times import Moment, holds, moment_of
 from lineage_miner.graph.walk import Row
 from lineage_miner.model import STAR
 from lineage_miner.sources.openlineage.flows import HOWS
@@ -24,7 +25,8 @@ Event = dict[str, Any]
 
 def events(graph: Graph, namespaces: Mapping[str, str], *, as_of: Moment = None) -> Iterator[Event]:
     """`namespaces` gives the namespace of the tables whose names start in a certain way."""
-    edges, column_edges = _by_target(graph.edges(as_of=as_of)), _by_target(graph.edges(columns=True, as_of=as_of))
+    edges = grouped(graph.edges(as_of=as_of), "target")
+    column_edges = grouped(graph.edges(columns=True, as_of=as_of), "target")
     schemas = _schemas(graph, as_of)
     targets: dict[str, list[str]] = defaultdict(list)
     for job, target in sorted({(edge["job"], target) for target, found in edges.items() for edge in found}):
@@ -45,21 +47,13 @@ def events(graph: Graph, namespaces: Mapping[str, str], *, as_of: Moment = None)
             yield _event(job if len(written) == 1 else f"{job}.{target}", time.isoformat(), inputs, output)
 
 
-def _by_target(edges: list[Row]) -> dict[str, list[Row]]:
-    found = defaultdict(list)
-    for edge in edges:
-        found[edge["target"]].append(edge)
-    return found
-
-
 def _schemas(graph: Graph, as_of: Moment) -> dict[str, list[Event]]:
     """Of the assets whose columns were all known."""
     moment = moment_of(as_of)
     return {
         row["asset"]: [{"name": name} for name in row["columns"]]
         for row in graph.store.table("schemas").to_pylist()
-        if row["valid_to"] is None or (moment and moment < row["valid_to"])
-        if STAR not in row["columns"] and not (moment and row["valid_from"] and moment < row["valid_from"])
+        if holds(row, moment) and STAR not in row["columns"]
     }
 
 
@@ -78,7 +72,9 @@ def _identifier(asset: str, namespaces: Mapping[str, str]) -> Event:
     if asset.startswith(("file:/", "/")):
         return {"namespace": "file", "name": asset.removeprefix("file:")}
     starts = [start for start in namespaces if not start or f"{asset}.".startswith(f"{start}.")]
-    return {"namespace": namespaces[max(starts, key=len)] if starts else NAMESPACE, "name": asset}
+    start = max(starts, key=len, default="")
+    name = asset.partition(":")[2] if ":" in start else asset  # the namespace now says which system it is
+    return {"namespace": namespaces.get(start, NAMESPACE), "name": name}
 
 
 def _facet(version: str, name: str, **content: Any) -> Event:

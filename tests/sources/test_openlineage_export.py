@@ -60,6 +60,15 @@ def test_one_event_for_each_job_and_target(store, tmp_path):
     assert table["job"]["name"] != file["job"]["name"]
 
 
+def test_a_namespace_for_one_system_takes_the_place_of_its_name(tmp_path):
+    store = publish(tmp_path, edges=[{"source": "postgres:prod.raw.a", "target": "snowflake:prod.raw.a"}])
+    export(store, str(tmp_path / "out"), ["postgres:prod=postgres://b"])
+    event = json.loads((tmp_path / "out").read_text())
+    assert [(each["namespace"], each["name"]) for each in event["inputs"] + event["outputs"]] == [
+        ("postgres://b", "prod.raw.a"), ("lineage-miner", "snowflake:prod.raw.a"),
+    ]  # fmt: skip
+
+
 def test_posting_sends_what_a_file_would_hold(store, endpoint, capsys, monkeypatch):
     url, received = endpoint
     monkeypatch.setenv("OPENLINEAGE_API_KEY", "key")
