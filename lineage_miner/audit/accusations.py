@@ -17,6 +17,7 @@ from lineage_miner.audit.recognition import Recogniser
 from lineage_miner.audit.remedies import consumer_entry, waiver_entry
 from lineage_miner.audit.writers import Writers
 from lineage_miner.graph.cadence import Cadences
+from lineage_miner.phrases import counted
 from lineage_miner.sql.stated import as_shown
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among
@@ -153,9 +154,8 @@ class Accuser:
     def _hazards(self, asset: str, reads: list[Read], columns: set[str]) -> list[str]:
         views = sorted({view for read in reads for view in read.via})
         hazards = []
-        if labels := self.assets.sensitivity(asset, columns) + [
-            x for view in views for x in self.assets.sensitivity(view)
-        ]:
+        of_views = [label for view in views for label in self.assets.sensitivity(view)]
+        if labels := self.assets.sensitivity(asset, columns) + of_views:
             verb = "may read" if "*" in columns or reads[0].reader.shape else "reads"
             hazards.append(f"{verb} sensitive data: {', '.join(labels[:_MAX_NAMES])}")
         if (since := self.assets.deprecated_from(asset)) and (since - self.window.today).days <= _NOTICE_DAYS:
@@ -199,4 +199,4 @@ def _habits(evidence: Evidence, dependents: int) -> Iterator[str]:
     if dependents:
         count = f"{dependents} or more" if dependents == MAX_DEPENDENTS else dependents
         yield f"{count} asset{'s depend' if dependents > 1 else ' depends'} on the consumer"
-    yield f"read on {evidence.active_days} day{'s' * (evidence.active_days > 1)}, last on {evidence.last_seen.date()}"
+    yield f"read on {counted(evidence.active_days, 'day')}, last on {evidence.last_seen.date()}"

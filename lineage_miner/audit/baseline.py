@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from lineage_miner.audit.findings import KINDS, Finding, Kind
+from lineage_miner.audit.remedies import on_one_line
 from lineage_miner.errors import ConfigError
 
 Baseline = dict[str, Finding]
@@ -50,8 +51,4 @@ def baseline_text(findings: Iterable[Finding]) -> str:
     """Sorted by asset, so that a change to it reads well in review."""
     ordered = sorted(findings, key=lambda finding: (finding.asset, finding.consumer, finding.kind))
     rows = ((finding.id, finding.kind, finding.consumer, finding.asset) for finding in ordered)
-    return _HEAD + "".join("\t".join(map(_on_one_line, row)) + "\n" for row in rows)
-
-
-def _on_one_line(text: str) -> str:
-    return "".join(each if each.isprintable() else " " for each in text)
+    return _HEAD + "".join("\t".join(map(on_one_line, row)) + "\n" for row in rows)

@@ -86,6 +86,9 @@ class Consumer(Entry):
         if self.match.shape and any(read.columns for read in self.reads):
             raise ConfigError("The store keeps no columns for each `shape`. Remove `columns`, or tag the workload.")
 
+    def last_day_of(self, read: DeclaredRead) -> date:
+        return min(self.until or date.max, read.until or date.max)
+
 
 @dataclass(eq=False)
 class Asset(Entry):

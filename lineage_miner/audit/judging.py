@@ -71,7 +71,7 @@ class Judge:
             for consumer in self._recogniser.consumers(read.reader)
             for asset in (*read.via, read.asset)
             for declared in self._declared(consumer).get(asset, ())
-            if read.last_seen.date() <= min(consumer.until or date.max, declared.until or date.max)
+            if read.last_seen.date() <= consumer.last_day_of(declared)
         ]
 
     def _rule_for_reader(self, reader: Reader) -> str | None:

@@ -11,6 +11,7 @@ from typing import Any
 from lineage_miner.audit.declarations import Settings
 from lineage_miner.audit.findings import Coverage
 from lineage_miner.model import Reason
+from lineage_miner.phrases import listed
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition
 
@@ -86,10 +87,9 @@ def _unseen_days(earliest: date, first: date, last: date, ahead_of: date | None)
 def _unseen_readers(hiding: Counter[str | None]) -> Iterator[str]:
     """Too few to fail the floor, they may still be all that one reader ran."""
     if hiding:
-        most = sorted(hiding, key=lambda account: (-hiding[account], account or ""))[:_MAX_LISTED]
-        listed = ", ".join(f"{account or 'no account'} ({hiding[account]:,})" for account in most)
-        more = f" and {len(hiding) - len(most):,} more" if len(hiding) > len(most) else ""
-        yield f"Statements that could be hiding a read: {listed}{more}. `lineage-miner gaps` lists them."
+        worst_first = sorted(hiding, key=lambda account: (-hiding[account], account or ""))
+        accounts = listed([f"{account or 'no account'} ({hiding[account]:,})" for account in worst_first], _MAX_LISTED)
+        yield f"Statements that could be hiding a read: {accounts}. `lineage-miner gaps` lists them."
 
 
 def _is_quiet(day: date, settings: Settings) -> bool:

@@ -63,8 +63,7 @@ class Tidier:
     def _in_force(self) -> Iterator[tuple[Consumer, DeclaredRead]]:
         for consumer in self.declarations.consumers:
             for declared in consumer.reads:
-                until = min(consumer.until or date.max, declared.until or date.max)
-                is_current = (consumer.since or date.min) <= self.window.today <= until
+                is_current = (consumer.since or date.min) <= self.window.today <= consumer.last_day_of(declared)
                 if is_current and not self.recogniser.is_blanket(consumer):
                     yield consumer, declared
 

@@ -12,6 +12,7 @@ import typer
 from lineage_miner.cli.console import note
 from lineage_miner.cli.questions import AsOf, Store, Version, open_graph
 from lineage_miner.errors import ConfigError, LineageError
+from lineage_miner.phrases import counted
 
 KEY_VARIABLE = "OPENLINEAGE_API_KEY"
 _TIMEOUT_SECONDS = 30.0
@@ -42,7 +43,7 @@ def export(
         _post(lines, to)
     else:
         _write(lines, Path(to))
-    note(f"Exported {len(lines):,} event{'s' * (len(lines) != 1)}.")
+    note(f"Exported {counted(len(lines), 'event')}.")
 
 
 def _write(lines: list[str], file: Path) -> None:

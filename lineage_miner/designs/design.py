@@ -1,3 +1,5 @@
+"""The rows that one file of code or declarations gives the store."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass, field
@@ -7,8 +9,6 @@ from lineage_miner.store.design_rows import DescriptionRow, DesignedEdgeRow, Des
 
 @dataclass
 class Design:
-    """What one file says."""
-
     file: str
     origin: str
     """A later design of the same origin takes its place."""

@@ -72,7 +72,7 @@ class _Writer:
         yield from head
         yield from (f"{number} {definition}" for definition, number in self._definitions.items())
         yield from (use for use in uses if use.startswith("set") or not use.endswith(" ?"))
-        where = f", in a write to {_asset(command.target)}" if command.target else ""
+        where = f", in a write to {asset_of(command.target)}" if command.target else ""
         yield from (f"gap {gap.reason.value} {_escaped(gap.detail + where)}" for gap in sorted(gaps))
 
     def _dataset(self, dataset: Dataset) -> str:
@@ -104,7 +104,7 @@ def _clauses(rows: Rows) -> list[Clause]:
     ]
 
 
-def _asset(name: Name) -> str:
+def asset_of(name: Name) -> str:
     return name.parts[0] if name.space == "location" else asset_name(*name.parts)
 
 

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from lineage_miner.effects.dotted import parts_of
 from lineage_miner.effects.queries import Name
-from lineage_miner.model import Gap, NotUnderstoodError, Outcome, Reason, asset_name
+from lineage_miner.model import Gap, NotUnderstoodError, Outcome, Reason
 from lineage_miner.plans import delta
 from lineage_miner.plans.commands import WITH_ROWS, Command, command_of, delta_table
 from lineage_miner.plans.executions import Execution, Stream
 from lineage_miner.plans.leaves import Leaves, Memory
 from lineage_miner.plans.names import Names
 from lineage_miner.plans.queries import Queries
-from lineage_miner.plans.shapes import shape_of
+from lineage_miner.plans.shapes import asset_of, shape_of
 from lineage_miner.plans.trees import Plan
 from lineage_miner.plans.values import Rows
 
@@ -91,8 +91,7 @@ def _statement(execution: Execution, memory: Memory, batch: Rows | None) -> Stat
     if (command.verb != "fetch" and not command.target) or (command.verb == "rename" and not command.other):
         raise NotUnderstoodError(Reason.UNSUPPORTED, f"the target of {execution.head.name[:60]}")
     if command.target and not execution.has_ended:
-        name = asset_name(*command.target.parts) if command.target.space == "table" else command.target.parts[0]
-        raise NotUnderstoodError(Reason.UNFINISHED_WRITE, f"the log ends during a write to {name}")
+        raise NotUnderstoodError(Reason.UNFINISHED_WRITE, f"the log ends during a write to {asset_of(command.target)}")
     if command.verb in ("append", "overwrite", "create") and _did_nothing(execution, command):
         return Statement(execution, Outcome.SUCCEEDED if command.may_skip else Outcome.FAILED)
     if command.verb == "fetch" and "heckpoint" in execution.description:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from lineage_miner.config import Source
 from lineage_miner.model import Outcome
 from lineage_miner.sources.formats import TextFormat
-from lineage_miner.sources.mysql.server import TIME, USE, has_banner, record, without_banners
+from lineage_miner.sources.mysql.server import PREPARED, TIME, USE, has_banner, record, without_banners
 from lineage_miner.sources.passages import Passage, passages
 from lineage_miner.sources.records import (
     NOT_A_STATEMENT,
@@ -29,7 +29,6 @@ _COMMANDS = (
 )
 _START = re.compile(rf"(?:({TIME})\s*|\t\t *)(\d+) ({_COMMANDS})(?:\t| +|$)")
 _LOGIN = re.compile(r"(.*?)@\S+(?: as .*?)? on ?(.*?)(?: ?using [\w/ ]+)?$")
-_PREPARED = re.compile(r"\s*(?:prepare|execute)\s", re.IGNORECASE)
 
 
 def _recognise(lines: list[str], source: Source) -> bool | None:
@@ -65,7 +64,7 @@ class _Reader:
             self._databases[thread] = text
         elif command == "Query" and (use := USE.match(text)):
             self._databases[thread] = use[1]
-        if command == "Prepare" or (command == "Query" and _PREPARED.match(text)):  # an Execute follows
+        if command == "Prepare" or (command == "Query" and PREPARED.match(text)):  # an Execute follows
             return REPEATED
         if command not in ("Query", "Execute", "Bulk_execute"):
             return NOT_A_STATEMENT

@@ -12,6 +12,7 @@ from lineage_miner.sources.times import Clock
 
 TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:\d\d)?|\d{6} [ \d]?\d:\d\d:\d\d(?:\.\d{1,6})?"
 USE = re.compile(r"use\s+`?([^`;\n]+?)`?\s*;?\s*$", re.IGNORECASE)
+PREPARED = re.compile(r"\s*(?:prepare|execute)\s", re.IGNORECASE)
 _BANNER = re.compile(
     r"\S.*, Version: .* started with:$|(?i:Tcp port): \d+,? +(?:Unix socket|Named Pipe)|Time\s+Id\s+Command\s+Argument"
 )

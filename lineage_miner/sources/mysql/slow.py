@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from lineage_miner.config import Source
 from lineage_miner.model import Outcome
 from lineage_miner.sources.formats import TextFormat
-from lineage_miner.sources.mysql.server import TIME, USE, record, without_banners
+from lineage_miner.sources.mysql.server import PREPARED, TIME, USE, record, without_banners
 from lineage_miner.sources.passages import Passage, passages
 from lineage_miner.sources.records import (
     NOT_A_STATEMENT,
@@ -27,7 +27,6 @@ _COMMENTS = re.compile(r".*\n?(?:#.*\n?)*")
 _FIELD = re.compile(r"\b(Id|Thread_id|Schema|Errno|Last_errno|Start): +(?!\w+:(?:\s|$))(\S+)")
 _STAMP = re.compile(r"(use .*;\n)?SET (?:\w*insert_id=\d+,)*timestamp=([\d.]+);\n")
 _BARE_USE = re.compile(r"(use .*;\n)(?=\S)")
-_PREPARED = re.compile(r"\s*(?:prepare|execute)\s", re.IGNORECASE)
 
 
 def _recognise(lines: list[str], source: Source) -> bool | None:
@@ -73,7 +72,7 @@ class _Reader:
         text = self._after_context(text)
         if not text.strip() or text.startswith("# administrator command:"):
             return NOT_A_STATEMENT
-        if _PREPARED.match(text):  # what it runs has a record of its own
+        if PREPARED.match(text):  # what it runs has a record of its own
             return REPEATED
         thread = fields.get("Thread_id") or fields.get("Id")
         found = record(text, fields.get("Start", self._time), passage.line, thread, account, self._source, self._clock)
