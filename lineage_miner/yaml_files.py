@@ -24,6 +24,7 @@ _PASTED = {
     "\xa0": "a no-break space: type a plain one",
     "```": "a Markdown fence: remove it",
 }
+_QUOTE_THE_STAR = ' A value that starts with * needs quotes, as in "*.orders".'
 
 
 class Section:
@@ -62,7 +63,8 @@ class YamlFile:
             mark = getattr(error, "problem_mark", None)
             problem = getattr(error, "problem", None) or "it cannot be read as UTF-8 or UTF-16"
             line = f", line {mark.line + 1}" if mark else ""
-            advice = _unseen_cause(content, mark.line) if mark else ""
+            is_of_alias = "alias" in f"{getattr(error, 'context', '')} {problem}"
+            advice = _QUOTE_THE_STAR if is_of_alias else _unseen_cause(content, mark.line) if mark else ""
             raise ConfigError(f"{path}{line}: not valid YAML: {problem}.{advice}") from None
 
     def line(self, *place: int | str) -> int:
