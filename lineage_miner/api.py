@@ -195,7 +195,7 @@ class Lineage:
 
         `attrs` has the `verdict`, the `changes` that the SQL makes, and a `summary` in Markdown.
         """
-        from lineage_miner.answers.subjects import impact_of
+        from lineage_miner.answers.impact.subjects import impact_of
         from lineage_miner.reports.answers.impact import as_markdown
 
         found = impact_of(self._inquiry(as_of, declared), what, dialect, database, schema)
@@ -207,7 +207,7 @@ class Lineage:
 
     def root_cause(self, name: str, since: Moment, *, as_of: Moment = None) -> pd.DataFrame:
         """What changed upstream of a table or column `since` it was last right, the likeliest cause first."""
-        from lineage_miner.answers.root_cause import root_cause
+        from lineage_miner.answers.causes.ranking import root_cause
 
         rows, gaps = root_cause(self._inquiry(as_of), name, since)
         return self._frame(rows, answers.CAUSES, as_of, gaps=gaps)
@@ -216,7 +216,7 @@ class Lineage:
         self, name: str | None = None, *, label: str | None = None, declared: Iterable[File] = (), as_of: Moment = None
     ) -> pd.DataFrame:
         """Every place and consumer that a column reaches; or all labelled ones, of an asset or of the store."""
-        from lineage_miner.answers.sensitive import sensitive
+        from lineage_miner.answers.sensitivity.spread import sensitive
 
         places, gaps = sensitive(self._inquiry(as_of, declared), name, label)
         return self._frame(places, answers.PLACES, as_of, gaps=gaps)

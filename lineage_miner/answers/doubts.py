@@ -33,6 +33,12 @@ def is_query(text: str) -> bool:
     return bool(_QUERY.match(text)) and not _WRITES.search(text)
 
 
+def gap_of_a_file(detail: str) -> Row:
+    """A name in one of the user's files that means nothing."""
+    told = {"reason": "unknown_name", "detail": detail, "remedy": "Mend the name."}
+    return dict.fromkeys(_SHOWN) | told | {"statements": 0, "names": []}
+
+
 def as_shown(gap: Row) -> Row:
     return {key: gap[key] for key in _SHOWN}
 

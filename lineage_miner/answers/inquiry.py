@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 import pyarrow.compute as pc
 
 from lineage_miner.answers.doubts import Doubts
+from lineage_miner.errors import ConfigError
 from lineage_miner.graph.edges import holding
 from lineage_miner.graph.graph import Graph
-from lineage_miner.graph.times import Moment, moment_of
+from lineage_miner.graph.times import Moment, minute, moment_of
 from lineage_miner.graph.tracing import Tracer
 from lineage_miner.graph.walk import Row
 from lineage_miner.naming.patterns import AssetNames
@@ -35,6 +36,12 @@ class Inquiry:
             from lineage_miner.audit.loading import load_declarations  # which is slow to import
 
             self.declarations = load_declarations(files)
+
+    def require_logs(self) -> None:
+        """Before the logs, all would look harmless and unused."""
+        first = self.store.published["logs_from"]
+        if self.moment and first and self.moment < first:
+            raise ConfigError(f"The logs begin on {minute(first)}: nothing is known of the time asked for.")
 
     @cached_property
     def descriptions(self) -> list[Row]:

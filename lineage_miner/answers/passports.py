@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from lineage_miner.answers.freshness import Freshness, freshness
 from lineage_miner.answers.hashes import schema_hash
 from lineage_miner.answers.inquiry import Inquiry
-from lineage_miner.answers.sensitive import labels_reaching
+from lineage_miner.answers.sensitivity.spread import labels_reaching
 from lineage_miner.graph.checks import latest_checks
 from lineage_miner.graph.consumers import consumers_of
 from lineage_miner.graph.coverage import statement_texts

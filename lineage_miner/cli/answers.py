@@ -50,11 +50,11 @@ def root_cause(
     version: Version = None,
 ) -> None:
     """Rank what changed upstream of a wrong table or column."""
-    from lineage_miner.answers import root_cause as causes
+    from lineage_miner.answers.causes import ranking
     from lineage_miner.reports.answers import terminal
 
     inquiry = inquire(store, version, as_of)
-    rows, gaps = causes.root_cause(inquiry, name, since)
+    rows, gaps = ranking.root_cause(inquiry, name, since)
     _show(format_, terminal.causes(rows), rows, rows, answers.CAUSES)
     nothing = "The logs show no change upstream since then. They do not show changed literals or wrong values."
     close(inquiry, gaps, *([] if rows else [nothing]))
@@ -72,11 +72,11 @@ def sensitive(
     version: Version = None,
 ) -> None:
     """List every place and consumer that labelled columns reach."""
-    from lineage_miner.answers import sensitive as labels
+    from lineage_miner.answers.sensitivity import spread
     from lineage_miner.reports.answers import terminal
 
     inquiry = inquire(store, version, as_of, declared)
-    found = labels.sensitive(inquiry, name, label)
+    found = spread.sensitive(inquiry, name, label)
     _show(format_, terminal.places(found.places), found._asdict(), found.places, answers.PLACES)
     close(inquiry, found.gaps)
 

@@ -32,9 +32,9 @@ def demo(
     folder: Annotated[Path, typer.Argument(help="Where to put the logs and the store.")] = Path("lineage-demo"),
 ) -> None:
     """Mine an imaginary shop's logs and show what was found."""
+    from lineage_miner.answers.causes.ranking import root_cause
     from lineage_miner.answers.inquiry import Inquiry
-    from lineage_miner.answers.root_cause import root_cause
-    from lineage_miner.answers.sensitive import sensitive
+    from lineage_miner.answers.sensitivity.spread import sensitive
     from lineage_miner.audit.loading import load_declarations
     from lineage_miner.audit.run import run_audit
     from lineage_miner.demo.lake import write_lake

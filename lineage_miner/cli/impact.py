@@ -48,7 +48,7 @@ def impact(
 
     For SQL, the exit code is 0 if nothing is affected, 1 if something is, and 3 if that is not known.
     """
-    from lineage_miner.answers.subjects import impact_of
+    from lineage_miner.answers.impact.subjects import impact_of
     from lineage_miner.reports.answers.impact import as_lines, as_markdown
 
     inquiry = inquire(store, version, as_of, declared)

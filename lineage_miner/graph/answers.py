@@ -6,7 +6,7 @@ _TYPES = {
     "Int64": "depth position rank active_days runs shape_id statements statements_with_gaps line version store_format "
     "complete_days",
     "float64": "confidence upstream_confidence score",
-    "bool": "dormant masked by_name breaking expired fails overdue",
+    "bool": "dormant masked by_name breaking expired fails overdue sure",
     "boolean": "scheduled",
     "datetime64[us, UTC]": "at valid_from valid_to first_seen last_seen dormant_from published_at logs_from logs_until "
     "last_read last_write arrived_at",
@@ -62,4 +62,4 @@ IMPACT = _typed("owner asset column consumer type effect depth how expression jo
 CAUSES = _typed("asset change at kind job column before after score depth arrived_at notes path")
 PLACES = _typed("label origin asset column consumer type owner status masked depth job expression last_read path")
 RULES = _typed("rule kind verdict violations doubts gaps declared_at")
-CLAIMS = _typed("kind asset column detail others owner complete_days gaps last_read last_write", gaps="Int64")
+CLAIMS = _typed("kind asset column detail others owner complete_days gaps sure last_read last_write", gaps="Int64")

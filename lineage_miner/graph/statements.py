@@ -8,11 +8,6 @@ from difflib import SequenceMatcher
 
 _WORD = re.compile(r"\s*(?:\w+|\S)")
 _NAME = re.compile(r"""[^\W\d][\w$]*|"[^"]*"|`[^`]*`|'[^']*'""")
-_CHOOSE_ROWS = set(
-    "left right full cross anti semi distinct union all except minus intersect limit top fetch offset sample "
-    "tablesample asc desc".split()
-)
-_QUALIFIER = re.compile(r"(?<![\w$])([^\W\d][\w$]*)\s*\.\s*")
 _CONTEXT = 5
 _MOST_WORDS_ALIGNED = 1000
 """Aligning takes quadratic time. A longer stretch between the first and last difference counts as one."""
@@ -76,48 +71,3 @@ def _differences(old: list[str], new: list[str]) -> list[_Difference]:
         return [(was, now)]
     steps = SequenceMatcher(None, old[was], new[now], autojunk=False).get_opcodes()
     return [(slice(head + a, head + b), slice(head + c, head + d)) for step, a, b, c, d in steps if step != "equal"]
-
-
-def bare_words(text: str) -> list[str]:
-    """Without what may differ between two spellings of one statement: case, quotes, qualifiers and aliases.
-
-    >>> " ".join(bare_words('SELECT o."id" FROM prod.raw.orders AS o'))
-    'select id from orders'
-    """
-    text = re.sub(r'["`]', "", text.lower())
-    qualifiers = set(_QUALIFIER.findall(text))
-    words = ["", "", *(word for word in map(str.strip, _WORD.findall(_QUALIFIER.sub("", text))) if word != "as")]
-    triples = zip(words, words[1:], words[2:], strict=False)
-    return [word for lead, _, word in triples if not (lead in ("from", "join") and word in qualifiers)]
-
-
-def joined(words: list[str]) -> str:
-    return re.sub(
-        r" (?=[),.:])|(?<=[(.:]) |(?<=[<>!|]) (?=[=>|])|(?<=\w) (?=\()|(?<=') (?=\?)|(?<=\?) (?=')", "", " ".join(words)
-    )
-
-
-def plainly(text: str) -> str:
-    """
-    >>> plainly("ROUND( o.amount*r.rate ,? ) <> '?'")
-    "round(amount * rate, ?) <> '?'"
-    """
-    return joined(bare_words(text))
-
-
-def query_in(words: list[str]) -> list[str]:
-    """Without the CREATE or INSERT around it, which tools add and change.
-
-    >>> " ".join(query_in(bare_words("create table t__dbt_tmp as (select f(a) from s);")))
-    'select f ( a ) from s'
-    """
-    is_wrapper = words[:1] in (["create"], ["insert"])
-    query = words[next((i for i, word in enumerate(words) if word in ("select", "with") and is_wrapper), 0) :]
-    while query and (query[-1] == ";" or (query[-1] == ")" and query.count(")") > query.count("("))):
-        query.pop()
-    return query
-
-
-def choice_of_rows(words: list[str]) -> list[str]:
-    """The keywords that decide which rows come out, and that leave no mark on any edge."""
-    return [word for word in words if word in _CHOOSE_ROWS]

@@ -54,6 +54,8 @@ def test_duplicates_may_differ_in_names_but_not_in_logic(tmp_path):
         "one": "select a.k, sum(v) as total from a join b on a.k = b.k group by 1",
         "two": "SELECT SUM(x.v) AS amount, x.k AS id FROM a x JOIN b y ON x.k = y.k GROUP BY 2",
         "outer_": "select a.k, sum(v) as total from a left join b on a.k = b.k group by 1",
+        "gain": "select a.k - b.k as d from a, b",
+        "loss": "select b.k - a.k as d from b, a",
         "most": "select a.k, max(v) as total from a join b on a.k = b.k group by 1",
         "east": "select v from a where k = 1",
         "west": "select v from a where k = 2",

@@ -89,8 +89,8 @@ def test_a_file_in_another_style_is_no_change_and_says_that_literals_are_not_com
         "-- Paid orders\nSELECT s.ID, s.AMOUNT*2 AS amount\nFROM p.s.src AS s WHERE s.status='ok';"
     )
     found = lineage.impact(tmp_path / "left_.sql")
-    [(_, words, is_breaking)] = changes(found)
-    assert ("literals" in words, is_breaking, found.attrs["verdict"]) == (True, False, "harmless")
+    assert (changes(found), found.attrs["verdict"]) == ([(None, "the same as what runs", False)], "harmless")
+    assert "unless a literal has changed" in found.attrs["summary"]
 
 
 def test_a_table_that_is_built_aside_and_renamed_is_compared_as_one(lineage):
@@ -151,3 +151,52 @@ def test_a_dropped_column_passes_through_a_star_and_breaks_what_names_it(tmp_pat
     made.runs("create or replace table c as select k, v from b").reads("select k from c", "board")
     found = effects(made.open(tmp_path).impact("alter table s.a drop column v"))
     assert found == {"b.v": "values", "c.v": "breaks", "board": "stale"}
+
+
+DELTA = "create or replace table d as select a.k, a.v - b.v as delta, a.w as idle from a join b on a.k = b.k"
+
+
+@pytest.fixture(scope="module")
+def loads(tmp_path_factory):
+    made = Warehouse(a="k v w", b="k v w", listed="k memo", copied="k v w", lone="k", src="k v w")
+    made.runs("insert into listed (k, memo) select k, k from a", "load").reads("select k from listed", "on_listed")
+    made.runs("insert into copied select * from src", "copy").reads("select k from copied", "on_copied")
+    made.runs("create or replace table u as select * from a union all select * from b", "stack")
+    made.runs(DELTA, "diff").reads("select delta from d", "on_d").reads("select k from u", "on_u")
+    return made.open(tmp_path_factory.mktemp("loads"))
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("alter table listed drop column memo", {"load": "breaks", "on_listed": "stale"}),
+        ("alter table listed add column more int", {}),
+        ("drop table listed", {"load": "breaks", "on_listed": "breaks"}),
+        ("alter table copied drop column w", {"copy": "breaks", "on_copied": "stale"}),
+        ("alter table src add column more int", {"copy": "breaks", "on_copied": "stale"}),
+        ("alter table b add column more int", {"stack": "breaks", "on_u": "stale"}),
+        ("alter table b drop column w", {"stack": "breaks", "on_u": "stale"}),
+        ("alter table lone rename to alone", {}),
+        (DELTA.replace("a.v - b.v", "b.v - a.v"), {"on_d": "values"}),
+        (DELTA.replace("a.w as", "a.w + 1 as"), {}),
+        (DELTA.replace("a.w as", "a.w + 1 as") + " where false", {"on_d": "values"}),
+        (DELTA + "; delete from d where k > 3", {"on_d": "values"}),
+    ],
+)
+def test_what_no_edge_shows_to_depend_on_a_change(loads, sql, expected):
+    found = loads.impact(sql, schema="s")
+    assert effects(found[found.consumer.notna()]) == expected
+    assert found.attrs["doubts"] == []
+
+
+@pytest.mark.parametrize(
+    "sql", ["drop function f(int)", "alter table s.lone add row access policy p on (k)", "-- soon"]
+)
+def test_a_statement_whose_effect_is_not_followed_is_not_harmless(loads, sql):
+    with pytest.warns(UserWarning, match="not known|no statement"):
+        assert loads.impact(sql).attrs["verdict"] == "inconclusive"
+
+
+def test_a_time_before_the_logs_is_refused(lineage):
+    with pytest.raises(LineageError, match="The logs begin"):
+        lineage.impact("src", as_of="2020-01-01")

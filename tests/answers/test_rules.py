@@ -12,6 +12,7 @@ NOON = "2026-03-20T12:00"
 @pytest.fixture(scope="module")
 def lineage(tmp_path_factory):
     made = tangle().runs("create view window_ as select amount from top", days=[1], hour=6)
+    made.runs("create table counted as select count(*) as n from other")
     return made.runs("create table stopped as select id from other", days=range(1, 9)).open(
         tmp_path_factory.mktemp("s")
     )
@@ -35,6 +36,13 @@ def judge(lineage, tmp_path):
         ("no_path: {source: src, target: loop, except_through: left_}", "fail", ["loop descends from src"]),
         ("no_path: {source: src, target: old}", "pass", []),
         ("no_path: {source: loop, target: top}", "fail", ["top descends from loop"]),
+        ("no_path: {source: [src, left_], target: left_}", "fail", ["left_ descends from src"]),
+        (
+            "no_path: {source: [top, loop], target: [top, loop]}",
+            "fail",
+            ["loop descends from top", "top descends from loop"],
+        ),
+        ("no_leakage: {label: other, features: counted.n}", "fail", ["counted has its rows chosen by other"]),
         ("no_path: {source: src.email, target: loop}", "pass", []),
         ("no_path: {source: src, target: top.email, except_through: right_.email, values_only: true}", "pass", []),
         ("no_path: {source: src.status, target: loop}", "fail", ["loop has its rows chosen by src.status"]),
@@ -113,6 +121,7 @@ def test_only_a_gap_that_could_make_the_path_leaves_a_rule_undecided(judge, tmp_
         ("no_path: {source: src, traget: top}", "Did you mean `target`"),
         ("critical: {assets: top, fresh_within: soon}", "Write it as 26h"),
         ("critical: {assets: top.id}", "Name its table"),
+        ("no_path: {source: src, target: top, except_through: 'p.*'}", "leave nothing to test"),
         ("critical: {assets: []}", "This is empty"),
         ("", "exactly one of no_path"),
     ],

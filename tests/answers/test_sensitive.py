@@ -60,6 +60,8 @@ def test_a_filter_carries_no_label_and_an_export_does(spread):
         ("select vault.scramble(email) || email as e from src", "flows"),
         ("with c as (select id, email as m from src) select vault.scramble(id) || m as e from c", "flows"),
         ("select scramble(email) as e from src union all select email from src", "flows"),
+        ("with c as (select email, email as m from src) select nvl(vault.scramble(email), m) as e from c", "flows"),
+        ("select cast(vault.scramble(email) as varchar) as e from src", "stopped"),
         ("select other.scramble(email) as e from src", "flows"),
         ("select sha2(email) as e from src", "flows masked"),
     ],
@@ -109,3 +111,15 @@ def test_mined_labels_need_no_declarations_and_cover_a_whole_table(tmp_path):
         lineage.sensitive(label="pci")
     with pytest.raises(LineageError, match="Nothing has a label"):
         tangle().open(tmp_path / "bare").sensitive()
+
+
+def test_a_label_that_nothing_bears_is_a_gap(tmp_path):
+    (tmp_path / "d.yaml").write_text(
+        "assets:\n- {name: src, columns: {email: pii, emial: pii}}\n- {name: scr, sensitivity: pii}"
+    )
+    found = people().open(tmp_path / "store").sensitive(declared=[tmp_path / "d.yaml"])
+    assert names(found) == ["src.email"]
+    assert [gap["detail"].partition(", ")[2] for gap in found.attrs["gaps"]] == [
+        "line 2: src has no column emial",
+        "line 3: scr matches no asset",
+    ]

@@ -45,6 +45,7 @@ class Housekeeping(NamedTuple):
 
 def housekeeping(inquiry: Inquiry, days: int) -> Housekeeping:
     """Judged by the last `days` of the logs."""
+    inquiry.require_logs()
     if not 1 <= days <= _MOST_DAYS:
         raise ConfigError(f"The days to judge by must be from 1 to {_MOST_DAYS:,}.")
     store = inquiry.store
@@ -107,6 +108,8 @@ def _backed(inquiry: Inquiry, claims: list[Claim], first: date, last: date) -> H
         days, gaps = backing.of([claim.asset, *claim.others], columns=claim.kind in KINDS[2:])
         times = {"last_read": last_read.get((claim.asset, claim.column)), "last_write": written.get(claim.asset)}
         rows.append(
-            claim._asdict() | {"owner": inquiry.owner(claim.asset), "complete_days": days, "gaps": gaps} | times
+            claim._asdict()
+            | {"owner": inquiry.owner(claim.asset), "complete_days": days, "gaps": gaps, "sure": days > 0 and not gaps}
+            | times
         )
     return Housekeeping(rows, list(map(as_shown, backing.gaps)), first, last)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.graph.coverage import statement_texts
 from lineage_miner.graph.edges import grouped, holding
-from lineage_miner.graph.statements import bare_words, choice_of_rows, plainly
+from lineage_miner.graph.sql_words import bare_words, choice_of_rows, plainly, told_apart
 from lineage_miner.graph.walk import UNPLACED, Row
 from lineage_miner.store.selections import Among
 
@@ -34,8 +34,10 @@ def duplicates(inquiry: Inquiry, sources: Mapping[str, set[str]]) -> Iterator[Tw
     statements = {target: " ".join(sorted({texts.get(e["shape_id"], "") for e in into[target]})) for target in into}
     for target, edges in into.items():
         if not any(edge["how"] == UNPLACED for edge in edges):
-            rows = tuple(choice_of_rows(bare_words(statements[target])))
-            same[frozenset(sources[target]), _recipe(edges), rows].append(target)
+            words = bare_words(statements[target])
+            same[frozenset(sources[target]), _recipe(edges), (*choice_of_rows(words), *told_apart(words))].append(
+                target
+            )
     for twins in (sorted(targets) for targets in same.values() if len(targets) > 1):
         yield Twins(twins, sorted(sources[twins[0]]), any("?" in statements[twin] for twin in twins))
 

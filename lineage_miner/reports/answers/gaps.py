@@ -11,8 +11,10 @@ MOST_GAPS = 5
 
 
 def gap_in_words(gap: Row) -> str:
+    if not gap["statements"]:  # it is of a file of code or declarations
+        return f"{gap['reason']}: {clean(gap['detail'], 300)}"
     about = f"names {listed(gap['names'], 3)}" if gap["names"] else "could concern any table"
-    times = f", {counted(gap['statements'], 'statement')}" if gap["statements"] else ""
+    times = f", {counted(gap['statements'], 'statement')}"
     last = f", last on {gap['last_day']}" if gap["last_day"] else ""
     return f"{gap['reason']} ({clean(gap['detail'], 80) or 'no detail'}) {about}{times}{last}"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from lineage_miner.answers.impact import EFFECTS, Impact
+from lineage_miner.answers.impact.reach import EFFECTS, Impact
 from lineage_miner.reports import markdown
 from lineage_miner.reports.answers.gaps import MOST_GAPS, gap_in_words
 from lineage_miner.reports.markdown import code, prose
@@ -22,10 +22,10 @@ _MOST_CHANGES, _MOST_OWNERS, _MOST_OF_AN_OWNER, _LONGEST_PATH = 30, 12, 12, 5
 def headline(impact: Impact) -> str:
     rows = impact.affected
     if not rows:
+        if impact.doubts:
+            return "Not known: nothing is seen to be affected, but that is not sure."
         return (
-            "Not known: nothing is seen to be affected, but that is not sure."
-            if impact.doubts
-            else "Nothing is affected."
+            "Nothing is affected" + ", unless a literal has changed: the store keeps none" * impact.has_literals + "."
         )
     assets, consumers = {r["asset"] for r in rows if not r["consumer"]}, {r["consumer"] for r in rows} - {None}
     owners = {row["owner"] for row in rows} - {None}
@@ -66,7 +66,9 @@ def _name(row: Row) -> str:
 
 def _about(row: Row) -> str:
     if row["consumer"]:
-        return f"{row['type']}, last read on {row['last_read'].date()}"
+        return f"{row['type']}, " + (
+            f"last read on {row['last_read'].date()}" if row["last_read"] else f"writes {row['asset']}"
+        )
     job = f", by {row['job']}" if row["job"] not in (None, row["asset"]) else ""
     how = f", {row['how']}" if row["how"] in ("filter", "join", "group", "sort") else ""
     return f"{row['type'] or 'asset'}{job}{how}{', dormant' * row['dormant']}"

@@ -95,7 +95,9 @@ def claims(rows: list[Row]) -> Iterator[Line]:
             columns = f": {listed([claim['column'] for claim in (row, *others)], 30)}" if row["column"] else ""
             twins = "".join(f" = {twin}" for twin in row["others"]) if kind == "duplicate" else ""
             yield [(f"  {asset}{twins}", "bold"), (columns, ""), (f"  {row['owner']}" if row["owner"] else "", "cyan")]
-            doubt = f"; NOT SURE: named by {counted(row['gaps'], 'gap')}" if row["gaps"] else ""
+            doubt = (
+                "" if row["sure"] else "; NOT SURE" + f": named by {counted(row['gaps'], 'gap')}" * bool(row["gaps"])
+            )
             backing = f"{counted(row['complete_days'], 'day')} of complete logs"
             yield [(f"    {'; '.join([backing, *_evidence(row)])}", "dim"), (doubt, "yellow")]
 

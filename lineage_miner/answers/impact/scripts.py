@@ -10,6 +10,7 @@ from lineage_miner.audit.known_assets import KnownAssets
 from lineage_miner.designs.code import Code
 from lineage_miner.dialects import dialect_named
 from lineage_miner.explanation import replayed
+from lineage_miner.graph.sql_words import bare_words, plainly
 from lineage_miner.model import Link, NotUnderstoodError, Reason
 from lineage_miner.replay.flows import Change, Contents, bridged
 from lineage_miner.sql.text.shape import shape
@@ -19,6 +20,9 @@ _ALTER = re.compile(rf"\balter\s+table\s+(?:(?:if\s+exists|only)\s+)*{_NAME}\s+(
 _RETYPES = re.compile(r"^(?:alter|modify|change)\b|,\s*(?:alter|modify|change)\b", re.IGNORECASE)
 _LOSES_ROWS = re.compile(r"\b(?:drop|detach|truncate)\s+(?:if\s+exists\s+)?partition\b", re.IGNORECASE)
 _DROP_SCHEMA = re.compile(rf"\bdrop\s+(?:schema|database)\s+(?:if\s+exists\s+)?{_NAME}", re.IGNORECASE)
+_DROP_STAGE = re.compile(rf"\bdrop\s+stage\s+(?:if\s+exists\s+)?{_NAME}", re.IGNORECASE)
+_MAY_BREAK = re.compile(r"(?:drop|revoke|alter (?!session)|create (?:\w+ ){0,4}(?:function|procedure|policy|trigger))")
+_KEYWORDS = set("or replace table temp temporary transient if not exists select".split())
 _DROPS = ("DROP SCHEMA", "DROP DATABASE")
 _HARMLESS_GAPS = (Reason.UNKNOWN_SCHEMA, Reason.UNQUALIFIED_NAME, Reason.OPEN_TRANSACTION)
 
@@ -35,6 +39,7 @@ class Outcome:
     """Where it is defined anew."""
     alterations: list[tuple[str, str]] = field(default_factory=list)
     """Each a column's old and new name. Either may be empty; they are equal where only its definition changes."""
+    is_renamed_to: bool = False
     note: str | None = None
     """Another way in which all of it changes."""
 
@@ -57,6 +62,7 @@ class Script:
             for _, change in result.changes:
                 self._apply(change)
         self._apply_what_moves_no_data()
+        self.doubts += self._not_followed()
 
     def _asset(self, name: str) -> str:
         """With no schema given, a bare name means the one table that has it."""
@@ -85,7 +91,11 @@ class Script:
         else:
             other = self._asset(change.other or "")
             made = self.outcomes.get(other)
-            self.outcomes[asset] = made if made and made.is_rebuilt else Outcome(note=f"gets the rows of {other}")
+            self.outcomes[asset] = (
+                made
+                if made and made.is_rebuilt
+                else Outcome(is_renamed_to=change.verb == "rename", note=f"gets the rows of {other}")
+            )
             if change.verb == "swap":
                 self.outcomes[other] = Outcome(note=f"gets the rows of {asset}")
             else:
@@ -117,6 +127,22 @@ class Script:
             inside = self._known.inside(name, self.code.database)
             self.doubts += [] if inside else [f"no log shows anything in {name}"]
             self.outcomes |= {asset: Outcome(is_gone=True, note=f"dropped with {name}") for asset in inside}
+        for name in map(_unquoted, _DROP_STAGE.findall(self.text)):
+            if stage := self._known.find(name, self._dialect.engine):
+                self.outcomes[stage] = Outcome(is_gone=True, note="dropped")
+
+    def _not_followed(self) -> Iterator[str]:
+        """Dropping a function or adding a policy changes no table, and may yet break what reads one."""
+        statements = [plainly(statement).split() for statement in self.text.split(";") if statement.strip()]
+        names = {bare_words(asset)[-1] for asset in self.outcomes}
+        names |= {word for words in statements if words[0] == "create" and "table" in words[:6] for word in words[1:9]}
+        for words in statements:
+            said = " ".join(words[:6])
+            is_of_a_table = not {*re.findall(r"[\w$]+", said)}.isdisjoint(names - _KEYWORDS)
+            if _MAY_BREAK.match(said) and not (is_of_a_table or _DROP_SCHEMA.match(said) or "comment" in words[:5]):
+                yield f"what `{said}` does to readers is not known"
+        if not statements and not self.doubts:
+            yield "it holds no statement"
 
     def _retyped(self, asset: str, actions: str, outcome: Outcome) -> Iterator[tuple[str, str]]:
         words = {*re.findall(r"[\w$]+", actions.lower())} - {old.lower() for old, _ in outcome.alterations}

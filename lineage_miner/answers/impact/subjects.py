@@ -7,12 +7,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lineage_miner.answers.impact import Impact, impact
+from lineage_miner.answers.impact.reach import Impact, impact
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.errors import ConfigError
 
 _STATEMENT = re.compile(
-    r"\s*(?:--|/\*|(?:alter|begin|create|delete|drop|insert|merge|rename|replace|truncate|update|use|with)\s)",
+    r"\s*(?:--|/\*|(?:alter|begin|call|copy|create|delete|drop|execute|grant|insert|merge|rename|replace|revoke|select|set|"
+    r"truncate|update|use|with)[\s;])",
     re.IGNORECASE,
 )
 
@@ -24,12 +25,13 @@ def impact_of(
     database: str | None = None,
     schema: str | None = None,
 ) -> Impact:
+    inquiry.require_logs()
     code = [_as_code(subject) for subject in subjects]
     if not subjects or len({each is None for each in code}) > 1:
         raise ConfigError("Give either names of assets and columns, or SQL and files of it.")
     if code[0] is None:
         return impact(inquiry, [inquiry.graph.node(str(name)) for name in subjects])
-    from lineage_miner.answers.proposals import impact_of_code, proposed_code  # the SQL core is slow to import
+    from lineage_miner.answers.impact.proposals import impact_of_code, proposed_code  # the SQL core is slow to import
 
     return impact_of_code(inquiry, proposed_code(inquiry, filter(None, code), dialect, database, schema))
 

@@ -11,6 +11,8 @@ from lineage_miner.graph.walk import Hop
 from lineage_miner.naming.patterns import matches
 
 _CALL = re.compile(r"([\w$.]+)\s*\(")
+_NAME = re.compile(r"(?<![\w$])([^\W\d][\w$]*)(?![\w$]|\s*[(.])")
+_KEYWORDS = set("as case when then else end null is not and or varchar char text string binary".split())
 _SEVERAL_WAYS_IN = re.compile(r"\b(?:union|merge|conflict|duplicate|insert\s+(?:all|first))\b|;\s*\S", re.IGNORECASE)
 _NO_VALUES = re.compile(
     r"\bas\s+\w+|[\w.]+\s*(?:=|<>|!=|\bis\b)|\binsert\s*(?:into\s+[\w.]+\s*)?\([^()]*\)|\bon\s+[\w.]+\s*=\s*[\w.]+"
@@ -32,10 +34,8 @@ class Tokenisers:
             return hop.job
         column = (hop.near_column or "").lower()
         outside, calls = self._without_calls(hop.expression or "")
-        if not calls or _mentions(outside, column):
-            return None
-        # An edge keeps only its last expression, in which the column may go by an alias, inside the call or outside.
-        if not any(_mentions(inside, column) for inside in calls.values()) and re.search(r"\w(?![\w\s]*\()", outside):
+        # An edge keeps only its last expression, in which any name outside the call may be an alias of the column.
+        if not calls or (not hop.masked and set(_NAME.findall(outside)) - _KEYWORDS) or _mentions(outside, column):
             return None
         # It also keeps only one of several expressions, as in the branches of a UNION.
         text = "" if hop.masked else self._text(hop.shape_id)

@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from datetime import datetime, time, timedelta, timezone
 from typing import NamedTuple
 
-from lineage_miner.answers import signals
-from lineage_miner.answers.cone import Cone
+from lineage_miner.answers.causes import signals
+from lineage_miner.answers.causes.cone import Cone
+from lineage_miner.answers.causes.signals import Suspect
 from lineage_miner.answers.inquiry import Inquiry
-from lineage_miner.answers.signals import Suspect
 from lineage_miner.errors import ConfigError
 from lineage_miner.graph.checks import checks
 from lineage_miner.graph.coverage import days_without_logs
 from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.history import histories
 from lineage_miner.graph.names import Node
-from lineage_miner.graph.statements import bare_words, choice_of_rows, excerpts
+from lineage_miner.graph.sql_words import bare_words, choice_of_rows
+from lineage_miner.graph.statements import excerpts
 from lineage_miner.graph.times import Moment, minute, start_of
 from lineage_miner.graph.walk import Row, path_to
 

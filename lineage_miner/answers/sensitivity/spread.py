@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from lineage_miner.answers.doubts import gap_of_a_file
 from lineage_miner.answers.inquiry import Inquiry
-from lineage_miner.answers.labels import labelled
-from lineage_miner.answers.lingering import STILL, Lingering
 from lineage_miner.answers.readers import readers
-from lineage_miner.answers.tokenisers import Tokenisers
+from lineage_miner.answers.sensitivity.labels import labelled, stray_labels
+from lineage_miner.answers.sensitivity.lingering import STILL, Lingering
+from lineage_miner.answers.sensitivity.tokenisers import Tokenisers
 from lineage_miner.errors import ConfigError
 from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.names import Node
@@ -30,6 +31,7 @@ class Spread(NamedTuple):
 
 def sensitive(inquiry: Inquiry, name: str | None = None, label: str | None = None) -> Spread:
     """Of all labelled columns, or those of one asset or label. One that is asked for by name needs no label."""
+    inquiry.require_logs()
     node = None if name is None else inquiry.graph.node(name)
     places = list(_Spreading(inquiry, _origins(inquiry, node, label)).places())
     holding = [place for place in places if place["status"] != "stopped"]
@@ -42,7 +44,8 @@ def sensitive(inquiry: Inquiry, name: str | None = None, label: str | None = Non
             how |= {"expression": None, "status": "possible" if place["status"] == "possible" else "reads"}
             places.append({key: place[key] for key in places[0]} | who | how)
     places.sort(key=lambda p: (p["label"], p["origin"], p["depth"], p["asset"], p["column"] or "", p["consumer"] or ""))
-    return Spread(places, inquiry.doubts.about({place["asset"] for place in holding}, columns=True))
+    gaps = inquiry.doubts.about({place["asset"] for place in holding}, columns=True)
+    return Spread(places, [*map(gap_of_a_file, stray_labels(inquiry)), *gaps])
 
 
 def labels_reaching(inquiry: Inquiry) -> dict[Node, set[str]]:
@@ -64,9 +67,8 @@ def _origins(inquiry: Inquiry, node: Node | None, label: str | None) -> dict[Nod
     if node and not any(origins.values()):
         return {Node(node.asset, node.column or STAR): {(label or _UNLABELLED).lower()}}
     if not known:
-        raise ConfigError(
-            "Nothing has a label of sensitivity. Name a column, or give --declared with labelled columns."
-        )
+        remedy = next(stray_labels(inquiry), "Name a column, or give --declared with labelled columns")
+        raise ConfigError(f"Nothing has a label of sensitivity. {remedy}.")
     wanted = {each: {name for name in labels if matches([label or "*"], name)} for each, labels in origins.items()}
     if not any(wanted.values()):
         raise ConfigError(

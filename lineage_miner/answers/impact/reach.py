@@ -8,12 +8,13 @@ from typing import Literal, NamedTuple
 
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.answers.readers import readers
+from lineage_miner.graph.answers import IMPACT
 from lineage_miner.graph.names import Node
-from lineage_miner.graph.walk import Passes, Reached, Row, Step, paths_of
+from lineage_miner.graph.walk import Hop, Passes, Reached, Row, Step, paths_of
 
 Effect = Literal["breaks", "values", "rows", "possible", "stale"]
 EFFECTS: dict[Effect, str] = {
-    "breaks": "uses what goes",
+    "breaks": "breaks",
     "values": "its values may change",
     "rows": "its rows may change",
     "possible": "may use it: the logs do not tell its columns",
@@ -30,6 +31,8 @@ class Impact:
     """For a proposed change: how it differs from what runs."""
     doubts: list[str] = field(default_factory=list)
     """What keeps it from being shown harmless."""
+    has_literals: bool = False
+    """Whether the SQL could differ from what runs in literals, which the store does not keep."""
 
     @property
     def verdict(self) -> Literal["affects", "inconclusive", "harmless"]:
@@ -42,6 +45,8 @@ class Proposal(NamedTuple):
     removed: Collection[Node] = ()
     vanishing: Collection[Node] = ()
     """The copies of removed columns that a `select *` makes, and then stops making without a word."""
+    failing: Collection[tuple[Node, Hop]] = ()
+    """Columns that come or go, each with an edge to a table whose job counts on their being as they are."""
     passes: Passes | None = None
     mended: Collection[str | None] = ()
     """The jobs whose reads of today no longer count."""
@@ -60,6 +65,7 @@ def impact(inquiry: Inquiry, changed: Collection[Node], proposal: Proposal = Pro
     # A job that fails over one column refreshes none of the others.
     failing = {n: step for n, step in lost.items() if step.before in gone and n not in gone and not step.is_unplaced}
     stale = {Node(node.asset): step for node, step in failing.items() if step.before.column}
+    stale |= {Node(hop.far): Step(cause, hop, 1, False, False, None) for cause, hop in proposal.failing if cause.column}
     told = {(row["asset"], row["consumer"]) for row in rows}
     for row in _affected(inquiry, (), lost | reach(stale) | stale, lambda *_: "stale") if stale else ():
         if (row["asset"], row["consumer"]) not in told:
@@ -67,10 +73,16 @@ def impact(inquiry: Inquiry, changed: Collection[Node], proposal: Proposal = Pro
 
     mended = set(proposal.mended) - {None}
     once = {(row["asset"], row["column"], row["consumer"]): row for row in rows[::-1] if row["consumer"] not in mended}
+    once |= {(hop.far, None, hop.job): _failing_job(inquiry, cause, hop) for cause, hop in proposal.failing}
     starts = [*changed, *proposal.removed]
     assets = {node.asset for node in starts} | {asset for asset, _, _ in once}
     gaps = inquiry.doubts.about(assets, columns=any(node.column for node in starts)) if starts else []
     return Impact(sorted(once.values(), key=_order), gaps, doubts=inquiry.doubts.serious(gaps))
+
+
+def _failing_job(inquiry: Inquiry, cause: Node, hop: Hop) -> Row:
+    told = {"owner": inquiry.owner(hop.far), "asset": hop.far, "consumer": hop.job, "type": "job", "effect": "breaks"}
+    return dict.fromkeys(IMPACT) | told | {"depth": 1, "job": hop.job, "dormant": False, "path": [str(cause), hop.job]}
 
 
 def _of_a_change(used: Node, step: Step | None, node: Node | None) -> Effect:

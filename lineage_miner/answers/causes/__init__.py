@@ -1,0 +1,1 @@
+"""Why a table or column went wrong."""

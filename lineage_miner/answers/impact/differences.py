@@ -1,0 +1,127 @@
+"""How what some SQL would leave of an asset differs from what runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from lineage_miner.answers.impact.dependents import recent_statements
+from lineage_miner.answers.impact.scripts import Outcome
+from lineage_miner.answers.inquiry import Inquiry
+from lineage_miner.graph.changes import Change, State, compare
+from lineage_miner.graph.coverage import statement_texts
+from lineage_miner.graph.edges import holding
+from lineage_miner.graph.runs import FILLING, runs
+from lineage_miner.graph.schemas import own_columns
+from lineage_miner.graph.sql_words import bare_words, frame_of, joined, plainly, query_in, told_apart
+from lineage_miner.graph.statements import excerpts, only_adds
+from lineage_miner.graph.walk import Row
+from lineage_miner.model import STAR
+from lineage_miner.replay.flows import edges_into, sources_of
+from lineage_miner.store.selections import Among
+
+_WRITES = ("delete", "insert", "merge", "truncate", "update")
+
+
+def differences(inquiry: Inquiry, asset: str, outcome: Outcome, text: str) -> Iterator[Change]:
+    store, moment = inquiry.store, inquiry.moment
+    edges, column_edges = (
+        holding(store.select(table, where=[Among("target", [asset])]), moment).to_pylist()
+        for table in ("edges", "column_edges")
+    )
+    sources = set(sources_of(outcome.links or frozenset()))
+    # Several jobs may write one table. The code is taken for a new version of the one that reads the same.
+    alike = Counter(edge["job"] for edge in edges if edge["source"] in sources or outcome.is_rebuilt or outcome.is_gone)
+    job = min(
+        alike, key=lambda job: (-sum(e["source"] in sources for e in edges if e["job"] == job), job), default=None
+    )
+    columns = own_columns(store, asset, moment) or [STAR]
+    spelt = {name.lower(): name for name in (*columns, *(edge["target_column"] or "" for edge in column_edges))}
+    if outcome.note:
+        yield Change(None, "schema", "removed" if outcome.is_gone else "changed", outcome.note, True, job=job)
+    for old, new in outcome.alterations:
+        yield _alteration(spelt.get(old.lower(), old), new if old != new else spelt.get(old.lower(), old))
+    if outcome.links is None:
+        return
+    if not outcome.links or job is None:
+        words = "written" if not outcome.is_rebuilt else "rebuilt" if outcome.links or outcome.columns else "emptied"
+        yield Change(None, "logic", "changed", f"{words} by a statement that does not run today", True, job=job)
+    own = [[_comparable(edge) for edge in each if edge["job"] == job] for each in (edges, column_edges)]
+    before = State({"type": "", "columns": columns}, *own)
+    after = _state(asset, outcome, before, spelt, job)
+    found = [change._replace(job=job) for change in compare(before, after) if (job and outcome.links) or change.column]
+    yield from found
+    if job and outcome.links:
+        running = statement_texts(store, _running(inquiry, asset, job, before.edges))
+        lately = [words for each, words in recent_statements(inquiry, asset) if each == job]
+        of_the_text = _of_the_text(asset, list(running.values()), lately, text, found)
+        yield from (change._replace(job=job) for change in of_the_text)
+
+
+def _running(inquiry: Inquiry, asset: str, job: str, edges: list[Row]) -> set[int | None]:
+    """An edge keeps the shape of its last run, which may have come after the moment."""
+    moment = inquiry.moment
+    if moment is None or all(edge["last_seen"] <= moment for edge in edges):
+        return {edge["shape_id"] for edge in edges}
+    earlier = runs(inquiry.store, [asset], min(edge["valid_from"] for edge in edges), moment)
+    return {run["shape_id"] for run in [run for run in earlier if run["job"] == job and run["action"] in FILLING][-1:]}
+
+
+def _alteration(old: str, new: str) -> Change:
+    if not old:
+        return Change(new, "schema", "added", "column added", False)
+    if old == new:
+        return Change(old, "schema", "changed", "column redefined", True)
+    return Change(old, "schema", "removed", f"column renamed to {new}" if new else "column dropped", True)
+
+
+def _comparable(edge: Row) -> Row:
+    """Aliases and letter case are a matter of taste."""
+    if not edge.get("source_column"):
+        return edge
+    expression = edge["expression"] and plainly(edge["expression"])
+    return edge | {"source_column": edge["source_column"].lower(), "expression": expression}
+
+
+def _state(asset: str, outcome: Outcome, before: State, spelt: dict[str, str], job: str | None) -> State:
+    def named(column: str | None) -> str | None:
+        return column and spelt.get(column.lower(), column)
+
+    links = edges_into(asset, outcome.links or frozenset()).values()
+    rows = [_comparable(link._asdict() | {"job": job, "target_column": named(link.target_column)}) for link in links]
+    columns = [named(column) for column in outcome.columns] or before.columns
+    schema = {"type": "", "columns": columns, "altered_from": None}
+    return State(schema, [r for r in rows if not r["source_column"]], [r for r in rows if r["source_column"]])
+
+
+def _of_the_text(
+    asset: str, running: list[str], lately: list[list[str]], proposed: str, found: list[Change]
+) -> Iterator[Change]:
+    """What edges do not show, such as an outer join that became an inner one."""
+    statements = [bare_words(statement) for statement in proposed.split(";") if statement.strip()]
+    if any(change.breaking and change.column is None for change in found) or not statements:
+        return
+    added = [change.column for change in found if change.column and change.action == "added"]
+    is_explained, known = any(change.breaking for change in found), [*map(query_in, lately)]
+    for old in (query_in(bare_words(text)) for text in running):
+        new = max(
+            map(query_in, statements), key=lambda words: (words == old, len({*words} & {*old}) - len({*words} ^ {*old}))
+        )
+        before, after = joined(old), joined(new)
+        is_alike = frame_of(old) == frame_of(new) and _is_among(told_apart(old), told_apart(new))
+        if old != new and not (is_alike and (is_explained or only_adds(before, after, added))):
+            yield Change(None, "logic", "changed", "statement changed", True, *excerpts(before, after))
+            return
+        known.append(new)
+    for words in statements:
+        if words[0] in _WRITES and bare_words(asset)[-1] in words[:4] and query_in(words) not in known:
+            yield Change(None, "logic", "changed", "statement added", True, after=joined(words))
+            return
+    if not found:
+        yield Change(None, "logic", "changed", "the same as what runs", False)
+
+
+def _is_among(some: list[str], more: list[str]) -> bool:
+    """In their order."""
+    rest = iter(more)
+    return all(word in rest for word in some)
