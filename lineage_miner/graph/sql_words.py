@@ -14,8 +14,9 @@ _CHOOSE_ROWS = set(
     "tablesample asc desc".split()
 )
 _KEYWORDS = _CHOOSE_ROWS | set(
-    "and asof at before changes connect else end final for group having inner join lateral match_recognize natural on or "
-    "order outer pivot prewhere qualify returning select set then timestamp unpivot using version when where window with".split()
+    "and asof at before changes connect else end final for group having inner join lateral match_recognize natural "
+    "on or order outer pivot prewhere qualify returning select set then timestamp unpivot using version when where "
+    "window with".split()
 )
 
 

@@ -138,3 +138,47 @@ def test_an_edit_in_a_cte_that_feeds_a_join_counts_though_only_an_unused_column_
     made = edited(sql, sql.replace("upper(note)", "note"), 14).runs(SUMMED, "s", [d for d in EVERY_DAY if d != 17], 4)
     causes = made.open(tmp_path).root_cause("summed", "2026-03-12")
     assert (names(causes)[0], causes.before[0], causes.score[0]) == ("clean.note", "upper(note)", 0.72)
+
+
+LOAD = "insert into clean (id, code, amount) select id, code, amount from raw"
+
+
+def loaded(days=EVERY_DAY, **more):
+    made = Warehouse(raw="id code amount", clean="id code amount").runs(LOAD, "load", days, **more)
+    return made.runs(SUMMED, "model.shop.summed", hour=4)
+
+
+def also_ran(made, day, hour, **more):
+    [usual] = (run for run in made.rows["runs"] if run["at"] == at(day))
+    made.rows["runs"].append(usual | {"at": at(day, hour)} | more)
+    return made
+
+
+@pytest.mark.parametrize("hour", [2.01, 2.5])
+def test_a_load_that_ran_twice(tmp_path, hour):
+    assert found(also_ran(loaded(), 16, hour), tmp_path) == [("clean", "extra_run", 16)]
+
+
+def test_a_statement_typed_by_hand(tmp_path):
+    made = also_ran(loaded(), 16, 15, job="p.s.clean", shape_id=7, sources=[])
+    assert found(made, tmp_path) == [("clean", "unusual_write", 16)]
+
+
+def test_a_fault_is_not_excused_by_one_a_week_before(tmp_path):
+    assert found(loaded([d for d in EVERY_DAY if d not in (9, 16)]), tmp_path / "a") == [("clean", "missing_run", 16)]
+    emptied = loaded(facts=lambda day: {"rows_written": 0 if day in (9, 16) else 900})
+    assert found(emptied, tmp_path / "b") == [("clean", "rows", 16)]
+    weekly = loaded(facts=lambda day: {"rows_written": 50 if day % 7 == 2 else 900})
+    assert found(weekly, tmp_path / "c") == []
+
+
+def test_a_fall_to_no_rows_needs_only_one_run_before_it(tmp_path):
+    made = loaded(facts=lambda day: {"rows_written": 0 if day == 2 else 900})
+    assert found(made, tmp_path, since="2026-03-02", as_of="2026-03-02") == [("clean", "rows", 2)]
+
+
+def test_the_next_statement_of_a_job_is_no_retry(tmp_path):
+    made = loaded([day for day in EVERY_DAY if day != 16]).fails(LOAD, 16)
+    made.runs("insert into clean (id) select id from raw", "load", hour=2.01)
+    causes = made.open(tmp_path).root_cause("summed", "2026-03-12")
+    assert list(zip(causes.kind, causes.score, strict=True)) == [("failed_run", 0.8)]

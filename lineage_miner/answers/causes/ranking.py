@@ -12,7 +12,7 @@ from lineage_miner.answers.causes.signals import Suspect
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.errors import ConfigError
 from lineage_miner.graph.checks import checks
-from lineage_miner.graph.coverage import days_without_logs
+from lineage_miner.graph.coverage import days_without_logs, statement_texts
 from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.history import histories
 from lineage_miner.graph.names import Node
@@ -25,6 +25,9 @@ _LOOK_BACK = timedelta(35)
 """For what is usual, and for changes that took a monthly job to arrive."""
 _ONE_LOAD = timedelta(hours=1)
 _WEIGHTS = {"logic": 0.9, "source": 0.9, "schema": 0.85, "schedule": 0.4}
+_SETTLING = timedelta(1)
+"""On the first day that is looked at, every statement is new."""
+_UNUSUAL = 0.7
 _HARMLESS, _GAP, _PROBABLY_ELSEWHERE, _OVERTAKEN = 0.1, 0.15, 0.3, 0.75
 _BESIDE_THE_PATH, _OFF_THE_PATH, _NOT_ARRIVED = 0.8, 0.15, 0.25
 _EXPLAINED, _MAY_BE_EXPLAINED = 0.5, 0.85
@@ -49,7 +52,13 @@ def root_cause(inquiry: Inquiry, name: str, last_right: Moment) -> Causes:
     start = max(since, datetime.min.replace(tzinfo=timezone.utc) + _LOOK_BACK) - _LOOK_BACK
     cone = Cone(inquiry, wrong, since, start)
     gaps = [gap for gap in inquiry.doubts.about(cone.assets, columns=True, reads=False) if _is_recent(gap, since)]
-    found = [*_changes(inquiry, cone, start), *_of_runs(inquiry, cone, start, until), *_of_gaps(gaps, since)]
+    edits = list(_changes(inquiry, cone, start))
+    found = [
+        *edits,
+        *_unusual_writes(inquiry, cone, edits, start),
+        *_of_runs(inquiry, cone, start, until),
+        *_of_gaps(gaps, since),
+    ]
     rows = [row for suspect in sorted(found, key=lambda s: s.at) if (row := _judged(suspect, cone, since))]
     _discount_consequences(rows, cone)
     rows.sort(key=lambda row: (-row["score"], row["at"], -row["depth"], row["asset"], row["column"] or ""))
@@ -89,6 +98,25 @@ def _unshared(formula: str, other: str) -> str | None:
     return "; ".join(part for part in formula.split("; ") if part not in other.split("; ")) or None
 
 
+def _unusual_writes(inquiry: Inquiry, cone: Cone, edits: list[Suspect], start: datetime) -> Iterator[Suspect]:
+    """Those that the change log does not tell of, as it does not of a DELETE or of rows typed in."""
+    settled_from = max(start, inquiry.store.published["logs_from"]) + _SETTLING
+    found = [
+        run
+        for asset, runs_ in grouped(cone.runs, "target").items()
+        for run in signals.unusual_writes(runs_, settled_from)
+        if not any(edit.asset == asset and abs(edit.at - run["at"]) <= _ONE_LOAD for edit in edits)
+    ]
+    texts = statement_texts(inquiry.store, {run["shape_id"] for run in found})
+    for run in found:
+        words = "written by a statement that had not written it before" + f", as {run['account']}" * bool(
+            run["account"]
+        )
+        yield Suspect(
+            run["target"], run["at"], "unusual_write", words, _UNUSUAL, run["job"], after=texts.get(run["shape_id"])
+        )
+
+
 def _of_runs(inquiry: Inquiry, cone: Cone, start: datetime, until: datetime) -> Iterator[Suspect]:
     store, no_logs = inquiry.store, days_without_logs(inquiry.store)
     for asset, of_asset in grouped(cone.runs, "target").items():
@@ -97,12 +125,13 @@ def _of_runs(inquiry: Inquiry, cone: Cone, start: datetime, until: datetime) -> 
             runs_ = signals.executions(of_job)
             yield from signals.code_versions(runs_)
             yield from signals.jumps(runs_)
+            yield from signals.repeats(runs_)
             if inquiry.type(asset) == "view":
                 continue
             failures = list(signals.failures([run for run in cone.failed[asset] if run["job"] == job], of_job, until))
             taken_over = [each[0]["at"] for each in by_job.values() if each[0]["at"] > of_job[-1]["at"]]
             for late in signals.timing(runs_, min([until, *taken_over]), no_logs):
-                if not any(failure.until == late.until for failure in failures):
+                if not (late.until and any(failure.until == late.until for failure in failures)):
                     failures.append(late)
             for suspect in failures:
                 is_overtaken = cone.overtook(asset, suspect.at, suspect.until or suspect.at)

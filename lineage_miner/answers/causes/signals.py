@@ -13,12 +13,12 @@ from lineage_miner.graph.walk import Row
 
 Kind = Literal[
     "logic", "source", "schema", "schedule", "code_version", "failed_run", "missing_run", "late_run", "rows",
-    "failed_check", "gap",
+    "failed_check", "extra_run", "unusual_write", "gap",
 ]  # fmt: skip
 _ONE_RUN = timedelta(minutes=5)
 _RETRY = timedelta(hours=1)
 _WEEK = timedelta(7)
-_REMEMBERED, _LEAST_TO_JUDGE_BY = 9, 3
+_REMEMBERED, _LEAST_TO_JUDGE_BY = 9, 2
 _JUMP = 0.2
 _LEAST_ROWS = 5
 
@@ -43,13 +43,14 @@ def executions(runs: list[Row]) -> list[Row]:
     found: list[Row] = []
     for run in runs:
         if found and run["at"] - found[-1]["at"] < _ONE_RUN:
+            found[-1]["shapes"].append(run["shape_id"])
             counts = [each["rows_written"] for each in (found[-1], run) if each["rows_written"] is not None]
             found[-1] |= {
                 "rows_written": sum(counts) if counts else None,
                 "commit": run["commit"] or found[-1]["commit"],
             }
         else:
-            found.append(dict(run))
+            found.append(run | {"shapes": [run["shape_id"]]})
     return found
 
 
@@ -58,7 +59,10 @@ def failures(failed: list[Row], runs: list[Row], until: datetime) -> Iterator[Su
     told: set[datetime] = set()
     for failure in failed:
         at = failure["at"]
-        mended = next((run["at"] for run in runs if run["at"] > at), until)
+        # The next statement of the same run mends nothing.
+        alike = [run["at"] for run in runs if run["shape_id"] == failure["shape_id"]]
+        later = alike or [run["at"] for run in runs if run["at"] - at >= _ONE_RUN]
+        mended = next((then for then in later if then > at), until)
         if mended not in told:
             told.add(mended)
             is_retried = mended != until and mended - at <= _RETRY
@@ -71,7 +75,7 @@ def failures(failed: list[Row], runs: list[Row], until: datetime) -> Iterator[Su
 
 
 def timing(runs: list[Row], until: datetime, no_logs: Collection[date]) -> Iterator[Suspect]:
-    """Runs that came late or not at all, by the rhythm of those before them."""
+    """Runs that came late, twice or not at all, by the rhythm of those before them."""
     times = [run["at"] for run in runs]
     for index, (last, then) in enumerate(pairwise([*times, until])):
         gaps = [later - earlier for earlier, later in pairwise(times[max(0, index - _REMEMBERED) : index + 1])]
@@ -81,6 +85,8 @@ def timing(runs: list[Row], until: datetime, no_logs: Collection[date]) -> Itera
         leeway = max(period / 48, _ONE_RUN, 4 * median_low(abs(gap - period) for gap in gaps))
         if leeway > period / 2:  # it keeps no schedule
             continue
+        if index + 1 < len(times) and then - last < period / 2 and min(gaps) >= period / 2:
+            yield _extra_run(runs[index + 1], f"ran again after {span(then - last)}, out of its turn")
         due = last + period
         while due < then and (due.date() in no_logs or _rests_then(times, due, period)):
             due += period
@@ -97,10 +103,34 @@ def timing(runs: list[Row], until: datetime, no_logs: Collection[date]) -> Itera
 
 
 def _rests_then(times: list[datetime], due: datetime, period: timedelta) -> bool:
-    """At weekends or at night: it did not run at that time a week before either; or, with no such past, a day."""
-    cycles = (cycle for cycle in (_WEEK, timedelta(1)) if period < cycle * 0.6 and times[0] < due - cycle)
-    cycle = next(cycles, None)
-    return cycle is not None and all(abs(at - (due - cycle)) > period / 2 for at in times)
+    """At weekends or at night: it never ran at that time of the week; or, with no week behind it, of the day."""
+    cycle = next((cycle for cycle in (_WEEK, timedelta(1)) if period < cycle * 0.6 and times[0] < due - cycle), None)
+    return cycle is not None and not any(_is_at_the_same_time(at, due, cycle, period / 2) for at in times)
+
+
+def _is_at_the_same_time(earlier: datetime, at: datetime, cycle: timedelta, leeway: timedelta) -> bool:
+    return at - earlier > cycle - leeway and (at - earlier + leeway) % cycle < 2 * leeway
+
+
+def _extra_run(run: Row, words: str) -> Suspect:
+    """It does harm only if it adds its rows to those that are there."""
+    return Suspect(run["target"], run["at"], "extra_run", words, 0.7 if run["action"] == "add" else 0.15, run["job"])
+
+
+def repeats(runs: list[Row]) -> Iterator[Suspect]:
+    """Runs in which a statement ran twice, as a retry makes it, where it used to run once."""
+    for earlier, run in pairwise(runs):
+        if len(set(earlier["shapes"])) == len(earlier["shapes"]) and len(set(run["shapes"])) < len(run["shapes"]):
+            yield _extra_run(run, "ran one of its statements twice")
+
+
+def unusual_writes(runs: list[Row], settled_from: datetime) -> Iterator[Row]:
+    """The runs of a statement that is new to an asset whose statements seldom are, such as one typed by hand."""
+    seen: set[int | None] = set()
+    for count, run in enumerate(runs):
+        if run["shape_id"] not in seen and run["at"] >= settled_from and len(seen) <= (count + 1) / 2:
+            yield run
+        seen.add(run["shape_id"])
 
 
 def code_versions(runs: list[Row]) -> Iterator[Suspect]:
@@ -119,12 +149,13 @@ def jumps(runs: list[Row]) -> Iterator[Suspect]:
     counted = [run for run in runs if run["rows_written"] is not None]
     for index, run in enumerate(counted):
         earlier = [each["rows_written"] for each in counted[max(0, index - _REMEMBERED) : index]]
-        if len(earlier) < _LEAST_TO_JUDGE_BY:
+        if len(earlier) < (_LEAST_TO_JUDGE_BY if run["rows_written"] else 1):
             continue
         usual, rows = median_low(earlier), run["rows_written"]
         leeway = max(_JUMP * usual, _LEAST_ROWS, 5 * median_low(abs(count - usual) for count in earlier))
-        last_week = [e["rows_written"] for e in counted if abs(run["at"] - _WEEK - e["at"]) < _RETRY]
-        if all(abs(rows - count) > leeway for count in (usual, earlier[-1], *last_week)):
+        weekly = [e["rows_written"] for e in counted[:index] if _is_at_the_same_time(e["at"], run["at"], _WEEK, _RETRY)]
+        is_as_every_week = bool(weekly) and all(abs(rows - count) <= leeway for count in weekly)
+        if not is_as_every_week and all(abs(rows - count) > leeway for count in (usual, earlier[-1])):
             share = f" ({(rows - usual) / usual:+.0%})" if usual else ""
             words = f"wrote {rows:,} rows, against the usual {usual:,}{share}"
             yield Suspect(run["target"], run["at"], "rows", words, 0.6, run["job"])
