@@ -5,7 +5,9 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from lakes import make_lake, write_lake
+from sandboxes import make_sandbox, write_sandbox
 
 from lineage_miner.inference.judging import search
 from lineage_miner.inference.lakes.scans import Scan
@@ -13,8 +15,10 @@ from lineage_miner.inference.lakes.tables import local_files, tables_in, waves
 from lineage_miner.inference.settings import Lake
 from lineage_miner.inference.sketching.cells import Hasher
 from lineage_miner.inference.sketching.probes import Probes
+from lineage_miner.model import DAY
 
 KEY = "the key of the benchmarks"
+KINDS = {"lake": (make_lake, write_lake), "sandbox": (make_sandbox, write_sandbox)}
 
 
 def findings_in(folder):
@@ -27,14 +31,21 @@ def findings_in(folder):
     return search.findings(run, search.candidates(run, shapes, shapes))
 
 
-def lake_and_findings(seed, cache=None):
+def lake_and_findings(kind, seed, cache=None):
     """The lake comes without its rows. `cache` is a folder, good until scanning or comparing changes."""
-    if cache and (file := Path(cache, f"{seed}.pickle")).exists():
+    if cache and (file := Path(cache, f"{kind}-{seed}.pickle")).exists():
         return pickle.loads(file.read_bytes())
     with TemporaryDirectory() as folder:
-        write_lake(lake := make_lake(seed), folder)
+        make, write = KINDS[kind]
+        write(lake := make(seed), folder)
         both = {name: table._replace(rows=None) for name, table in lake.items()}, findings_in(Path(folder))
     if cache:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(pickle.dumps(both))
     return both
+
+
+def ages_of(lake, seed):
+    ages, rng = {name: table.created * 10**6 for name, table in lake.items()}, np.random.default_rng(seed)
+    rebuilt = {name: max(ages.values()) + DAY * int(rng.integers(1, 30)) for name in ages if rng.random() < 0.2}
+    return {"known": ages, "unknown": {}, "a fifth reset": ages | rebuilt}

@@ -193,7 +193,8 @@ def _moved_on(rng, rows):
     if rng.random() < 0.6:
         return rows, rows.iloc[: int(len(rows) * rng.uniform(0.85, 0.99))]
     name = rng.choice(rows.columns[1:])
-    return rows.assign(**{name: rows[name].where(rng.random(len(rows)) > 0.04, rows[name].shift(7).bfill())}), rows
+    others = rows[name].shift(7, fill_value=rows[name].iloc[0]).bfill()
+    return rows.assign(**{name: rows[name].where(rng.random(len(rows)) > 0.04, others)}), rows
 
 
 def make_sandbox(seed, size=100):

@@ -14,7 +14,7 @@ from lineage_miner.errors import InputError
 from lineage_miner.inference import ledger
 from lineage_miner.inference.evaluation import evaluation
 from lineage_miner.inference.judging import search
-from lineage_miner.inference.judging.choosing import Circumstances
+from lineage_miner.inference.judging.circumstances import Circumstances
 from lineage_miner.inference.judging.hints import hints_from
 from lineage_miner.inference.judging.matches import Findings
 from lineage_miner.inference.judging.scoring import reachable

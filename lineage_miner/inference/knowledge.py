@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from pyspark.sql import functions as F
 
@@ -12,6 +13,7 @@ from lineage_miner.errors import InputError
 from lineage_miner.inference.lakes.tables import Table
 from lineage_miner.inference.sketchbook import plain_rows
 from lineage_miner.model import DAY, HOUR
+from lineage_miner.naming.patterns import AssetNames, escaped
 from lineage_miner.store.draft import Draft
 
 _MOST_HOURS = 4
@@ -37,15 +39,13 @@ class Knowledge:
 
     def named(self, tables: list[Table]) -> list[Table]:
         """Each under the name that the logs have for it: that of its place, or the only one that ends as its own."""
-        endings = defaultdict(list)
-        for asset in self.first_seen:
-            parts = [_as_place(asset)] if "/" in asset else asset.replace('"', "").lower().split(".")
-            for start in range(len(parts)):
-                endings[".".join(parts[start:])].append(asset)
+        names, places = AssetNames(self.first_seen), defaultdict(list)
+        for asset in (asset for asset in self.first_seen if "/" in asset):
+            places[_as_place(asset)].append(asset)
         named: dict[str, Table] = {}
         for table in tables:
             name = table.own_name
-            known = endings.get(_as_place(table.place)) or endings.get(name.replace("`", "").lower(), [])
+            known = places.get(_as_place(table.place)) or list(chain(*names.meanings(escaped(name))))
             if name not in known and len(known) == 1:
                 name = known[0]
             if name in named:

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 Places = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-SKETCH_FORMAT = 1
+SKETCH_FORMAT = 2
 """Raised when a sketch changes its meaning, so that every table is scanned again."""
 NULL = np.uint64(0)
 ALL = 2**64 - 1
@@ -53,10 +53,15 @@ class Column(msgspec.Struct, dict=True):
     """For a few groups of several rows: the group's hash in the upper half, a sum, mean or extreme's in the lower."""
     lone_values: np.ndarray
     """The same for groups of one row."""
+    total: int
+    """Of `subtotals`, the sum over the whole table. Zero if it has none that tells anything."""
 
     @property
     def is_words(self) -> bool:
         return not self.traits & {"number", "time"}
+
+    def counts_rows(self, rows: int) -> bool:
+        return "counter" in self.traits and self.distinct > 0.95 * rows
 
     @cached_property
     def words(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from lineage_miner.inference.judging import search
-from lineage_miner.inference.judging.choosing import Circumstances
+from lineage_miner.inference.judging.circumstances import Circumstances
 from lineage_miner.inference.judging.hints import hints_from
 from lineage_miner.inference.lakes.scans import Scan
 from lineage_miner.inference.lakes.tables import Table

@@ -170,3 +170,47 @@ def test_ages_count_as_far_as_they_agree_with_the_values():
         hints = inferred(tables, ages=ages)
         assert set(hints) == {("orders", name) for name in samples}
         assert all(said in hint.evidence[-1] for hint in hints.values())
+
+
+def test_a_changed_parent_keeps_its_children_from_their_sibling():
+    now = ORDERS.copy()
+    now.loc[::25, "amount"] = 0.5
+    children = {"copy": ORDERS.assign(tax=ORDERS.amount / 5), "paid": ORDERS[ORDERS.status == "paid"]}
+    hints = inferred({"orders": now, **children, "sample": ORDERS.sample(400, random_state=1)})
+    assert set(hints) == {("orders", "copy"), ("orders", "paid"), ("orders", "sample")}
+    assert any("probably changed since" in line for line in hints["orders", "paid"].evidence)
+
+
+@pytest.mark.parametrize("key", ["hashed", "dropped"])
+def test_a_group_by_is_known_by_its_totals_without_its_key(key):
+    sums = ORDERS.groupby("customer_id").agg(a=("amount", "size"), b=("amount", "sum"), c=("quantity", "sum"))
+    child = sums.assign(who=digests(sums.index, hashlib.md5)) if key == "hashed" else sums
+    hints = inferred(roots() | {"child": child.reset_index(drop=True)})
+    expected = {("amount", "b"), ("quantity", "c")} | ({("customer_id", "who")} if key == "hashed" else set())
+    assert {pair: links(hint) for pair, hint in hints.items()} == {("orders", "child"): expected}
+
+
+def test_a_summary_of_a_table_that_is_not_there_gets_no_hint():
+    summary = orders(seed=11).groupby("status", as_index=False).agg(sum_amount=("amount", "sum"), n=("amount", "size"))
+    assert inferred(roots() | {"summary": summary}) == {}
+
+
+def test_short_tokens_and_rounded_columns_are_linked():
+    tokens = [digest[:12] for digest in digests(ORDERS.order_id, hashlib.sha1)]
+    child = ORDERS.drop(columns="order_id").assign(amount=ORDERS.amount.round(), token=tokens)
+    assert links(inferred(roots() | {"child": child})["orders", "child"]) == same(child) - same(["token"]) | {
+        ("order_id", "token")
+    }
+
+
+def test_a_union_of_many_parts_is_not_hidden_by_what_was_made_from_it():
+    parts = {f"part{n}": orders(100 + 10 * n, seed=20 + n, first=1000 * n) for n in range(6)}
+    whole = pd.concat(parts.values())
+    hints = inferred(parts | {"all": whole, "large": whole[whole.quantity > 2]})
+    assert set(hints) == {(name, "all") for name in parts} | {("all", "large")}
+
+
+def test_parts_stay_roots_when_their_union_was_taken_further():
+    whole = pd.concat([ORDERS, LATER])
+    hints = inferred(roots() | {"all": whole, "joined": whole.merge(CUSTOMERS[["customer_id", "name", "country"]])})
+    assert {target for _, target in hints} == {"all", "joined"}

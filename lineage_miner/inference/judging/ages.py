@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from lineage_miner.inference.judging.choosing import Circumstances, Model, choose, options_of
+from lineage_miner.inference.judging.choosing import choose
+from lineage_miner.inference.judging.circumstances import Circumstances
 from lineage_miner.inference.judging.matches import Findings
+from lineage_miner.inference.judging.options import Model, options_of
 
 _LEAST_PAIRS, _SURE = 12, 0.85
 
 
 def with_ages_checked(found: Mapping[str, Findings], known: Circumstances, model: Model) -> Circumstances:
     """Holds the ages against the pairs whose direction the values alone make plain."""
-    choices = choose(options_of(found, replace(known, ages={})), model) if known.ages else {}
+    ageless = replace(known, ages={})
+    choices = choose(options_of(found, ageless), ageless, model) if known.ages else {}
     leads = [
         known.ages[child] - known.ages[parent]
         for child, choice in choices.items()

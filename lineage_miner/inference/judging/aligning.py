@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -78,17 +79,18 @@ def _by_probes(overlap: Overlap) -> tuple[Hashes, Hashes]:
 
 def _closest(overlap: Overlap, own: Hashes, left: Places, other: Hashes, right: Places) -> tuple[Hashes, Hashes]:
     """For each of the child's rows, the one among its candidates that agrees most."""
+    if len(left) and np.diff(left).all():  # a unique key leaves nothing to choose
+        return own[left], other[right]
     plausible = np.where(overlap.tested > 2, overlap.contained, 0.5)
     promise = (plausible + overlap.names + overlap.variety / 2) * (plausible > 0.25)
     tops = np.argsort(-promise, axis=1)[:, :_PAIRS_PER_COLUMN]
     closeness = np.zeros(len(left))
+    weights = np.log2([2 + column.distinct for column in overlap.parent.columns]).clip(max=8) * (1 + overlap.names)
+    theirs = cache(lambda partner: other[:, partner][right])
     for column, partners in enumerate(tops.tolist()):
         values = own[:, column][left]
         for partner in (partner for partner in partners if promise[column, partner]):
-            weight = min(np.log2(2 + overlap.parent.columns[partner].distinct), 8) * (
-                1 + overlap.names[column, partner]
-            )
-            closeness += weight * (values == other[:, partner][right])
+            closeness += weights[column, partner] * (values == theirs(partner))
     order = np.lexsort((-closeness, left))
     best = order[np.diff(left[order], prepend=-1) != 0]
     return own[left[best]], other[right[best]]
@@ -119,5 +121,5 @@ def _is_edited(equal: np.ndarray, own: Hashes, other: Hashes) -> bool:
     both = (own != NULL) & (other != NULL)
     if both.sum() < 5:
         return False
-    chance = np.mean(own[both] == np.roll(other[both], 1))
-    return bool(equal[both].mean() >= 0.5 + chance / 2)
+    agreed = equal[both].mean()
+    return bool(agreed >= 0.5 and agreed >= 0.5 + np.mean(own[both] == np.roll(other[both], 1)) / 2)

@@ -16,8 +16,12 @@ def bits_of_evidence(child: Sketch, parent: Sketch, pairs: list[Pair], found: Ha
     telling = _telling(child, parent, pairs)
     if len(telling) < 2 or not len(found):
         return 0
-    together = np.prod([_frequency(found[:_ROWS, own], parent, other) for own, other in telling], axis=0)
-    chance = float(np.clip(np.mean(-np.expm1(-parent.rows * together)), 1e-12, 1 - 1e-9))
+    first, *others = (_frequency(found[:_ROWS, own], parent, other) for own, other in telling)
+    tries, together = parent.rows * first, np.prod(others, axis=0)
+    # A counter has every value for certain, so only the other columns can fail to agree.
+    is_certain = "counter" in parent.columns[telling[0][1]].traits
+    chances = 1 - (1 - together) ** tries if is_certain else -np.expm1(-tries * together)
+    chance = float(np.clip(np.mean(chances), 1e-12, 1 - 1e-9))
     if share <= chance:
         return 0
     missed = (1 - share) * np.log2((1 - share) / (1 - chance)) if share < 1 else 0
@@ -27,7 +31,7 @@ def bits_of_evidence(child: Sketch, parent: Sketch, pairs: list[Pair], found: Ha
 def is_generic(sketch: Sketch, place: int) -> bool:
     """Whether any table might have this column: row numbers, or a part of the calendar."""
     column = sketch.columns[place]
-    return _is_a_counter(column, sketch.rows) or set(column.words) <= _CALENDAR
+    return column.counts_rows(sketch.rows) or set(column.words) <= _CALENDAR
 
 
 def _telling(child: Sketch, parent: Sketch, pairs: list[Pair]) -> list[Pair]:
@@ -36,16 +40,12 @@ def _telling(child: Sketch, parent: Sketch, pairs: list[Pair]) -> list[Pair]:
     times = {column.name for column in parent.columns if "time" in column.traits}
     calendar = [pair for pair in ranked if _is_of_the_calendar(parent.columns[pair[1]], times)]
     ranked = [pair for pair in ranked if pair not in calendar[1:]]
-    counters = [pair for pair in ranked if _is_a_counter(parent.columns[pair[1]], parent.rows)]
+    counters = [pair for pair in ranked if parent.columns[pair[1]].counts_rows(parent.rows)]
     return [pair for pair in ranked if pair not in counters[1:] and child.columns[pair[0]].distinct]
 
 
 def _is_of_the_calendar(column: Column, times: set[str]) -> bool:
     return column.name in times or bool(times & set(column.operands)) or set(column.words) <= _CALENDAR
-
-
-def _is_a_counter(column: Column, rows: int) -> bool:
-    return "counter" in column.traits and column.distinct > 0.95 * rows
 
 
 def _frequency(values: Hashes, sketch: Sketch, place: int) -> Floats:

@@ -32,7 +32,7 @@ def derived_columns(overlap: Overlap, linked: set[Pair], own: Hashes, other: Has
         if scores:
             b = max(scores, key=scores.__getitem__)
             change = "hashed" if is_digest else "unhashed" if "digest" in parent[b].traits else "recoded"
-            links.append(Link(parent[b].name, child[a].name, "transformation", frozenset({change})))
+            links.append(Link(parent[b].name, child[a].name, "transformation", frozenset({change}), b))
     return links
 
 

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from lineage_miner.inference.judging.ages import with_ages_checked
-from lineage_miner.inference.judging.choosing import Choice, Circumstances, choose, fitted_model, options_of
+from lineage_miner.inference.judging.choosing import Choice, choose
+from lineage_miner.inference.judging.circumstances import Circumstances
+from lineage_miner.inference.judging.features import CHANGES, features_of
 from lineage_miner.inference.judging.matches import Findings, Match
-from lineage_miner.inference.judging.stories import CHANGES, Story
+from lineage_miner.inference.judging.options import fitted_model, options_of
+from lineage_miner.inference.judging.stories import Story
 from lineage_miner.mining.summary import counted
 from lineage_miner.model import DAY, HOUR, MINUTE, Time
 from lineage_miner.store.hint_rows import ColumnHint, HintRow, RunnerUp
@@ -21,7 +24,7 @@ def hints_from(found: Mapping[str, Findings], known: Circumstances, now: Time) -
     model = fitted_model()
     known = with_ages_checked(found, known, model)
     hints = []
-    for child, choice in sorted(choose(options_of(found, known), model).items()):
+    for child, choice in sorted(choose(options_of(found, known), known, model).items()):
         story = choice.option.story
         for match in story.matches:
             direct = min(choice.confidence(match.parent, model), _SUREST)
@@ -43,11 +46,11 @@ def _runners_up(choice: Choice) -> list[RunnerUp]:
 
 
 def _derivation(story: Story, match: Match) -> str:
-    features = story.features
+    features, is_cut = features_of(story), story.child.rows < match.parent_rows
     steps = {
         {"group": "group-by"}.get(story.kind, story.kind): story.kind != "rows",
         "deduplication": "deduplicated" in features,
-        "filter or sample": story.kind == "rows" and "fewer_rows" in features and "deduplicated" not in features,
+        "filter or sample": story.kind == "rows" and is_cut and "deduplicated" not in features,
         "added rows": story.kind == "rows" and "more_rows" in features,
         "projection": story.kind == "rows" and "dropped_any" in features,
     }
@@ -61,7 +64,10 @@ def _of_rows(story: Story, match: Match) -> Iterator[str]:
     parent, sizes = match.parent, f"It has {counted(story.child.rows, 'row')} and {match.parent} {match.parent_rows:,}."
     if match.is_grouped:
         keys = [each.target for each in match.links if each.how != "aggregation"]
-        yield f"It has one row for each {_listed(keys)}, with values that {parent} has."
+        if match.has_key:
+            yield f"It has one row for each {_listed(keys)}, with values that {parent} has."
+        else:
+            yield f"It has fewer rows than {parent} and the same totals, though a key is missing or hashed."
         checked = f"{match.found:,} of {counted(match.tested, 'subtotal')} that could be checked are those of {parent}."
         yield checked if match.found else "No subtotal could be confirmed, so only names link its other columns."
     elif match.is_exact:
@@ -73,6 +79,8 @@ def _of_rows(story: Story, match: Match) -> Iterator[str]:
     elif match.tested and not match.is_grouped:
         chance = f" Chance would do that at most once in 10^{min(int(match.bits * 0.3), 99)} times." * (match.bits >= 7)
         yield f"{match.found:,} of {counted(match.tested, 'row')} tested are in {parent}.{chance}"
+    if match.was_edited and match.share < 1 and story.kind != "union":
+        yield f"Other tables miss rows in {parent} too, so it has probably changed since."
     if story.kind == "union":
         total = sum(part.parent_rows for part in story.matches)
         yield f"It has {counted(story.child.rows, 'row')}, and {_listed(list(story.parents))} have {total:,} together."

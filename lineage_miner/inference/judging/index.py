@@ -15,6 +15,8 @@ _MOST_TABLES = 150
 _BEST, _BEST_OF_A_COLUMN = 20, 4
 _AS_KEYS, _LOOKUPS = 256, 10
 """Added to a column's number when it asks as a foreign key; and how many of those that answer are compared."""
+_AS_TOTALS, _SUMMED = 511, 6
+"""The same for all of a table's numbers when they ask as subtotals, since siblings outvote the source of a GROUP BY."""
 OFFERED = 0
 """In the place of a column, for a hash that a table offers rather than asks for."""
 
@@ -64,6 +66,8 @@ def _questions(sketch: Sketch) -> Iterator[tuple[Hashes, int, float]]:
         yield _hashes(column.checksum), number, 0.3
         yield column.lone_values[:32], number, 0.5
         yield column.subtotals[:32], number, 0.5
+        yield column.lone_values[:64], _AS_TOTALS, 0.5
+        yield np.array([column.total] * bool(column.total), np.uint64), _AS_TOTALS, 0.1
 
 
 def votes(shard: np.ndarray) -> np.ndarray:
@@ -98,9 +102,12 @@ def shortlist(cast: np.ndarray) -> list[int]:
     weights = weights.round(3)
     totals = weights.sum(0)
     ranked = np.argsort(-totals, kind="stable")
-    best = ranked[totals[ranked] >= 0.25 * totals.max()][:_BEST].tolist()
-    lookups = ranked[weights[_AS_KEYS:].sum(0)[ranked] > 0].tolist()
+    best = ranked[totals[ranked] >= 0.25 * totals[ranked[:3]].min()][:_BEST].tolist()
+    lookups = ranked[weights[_AS_KEYS:_AS_TOTALS].sum(0)[ranked] > 0].tolist()
     best += [place for place in lookups if place not in best][:_LOOKUPS]
+    summed = weights[_AS_TOTALS:].sum(0)
+    sources = ranked[summed[ranked] > 0.6 * summed.max()].tolist()
+    best += [place for place in sources if place not in best][:_SUMMED]
     for column in weights[:_AS_KEYS][weights[:_AS_KEYS].max(1) > 0]:
         near = [place for place in ranked[column[ranked] >= 0.5 * column.max()].tolist() if place not in best]
         if len(best) < 2 * _BEST + _LOOKUPS and (column[best[:_BEST]] >= 0.8 * column.max()).mean() < 0.6:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import msgspec
 
 from lineage_miner.inference.sketch import HALF, SPELLINGS, Column, Sketch, among
@@ -12,7 +14,9 @@ class Link(msgspec.Struct, frozen=True):
     target: str
     how: str = "copy"
     changes: frozenset[str] = frozenset()
-    """Names of features: see `stories.CHANGES`."""
+    """Names of features: see `features.CHANGES`."""
+    place: int = 0
+    """Of the source, among the parent's columns."""
 
 
 class Match(msgspec.Struct):
@@ -35,10 +39,15 @@ class Match(msgspec.Struct):
     repeated: float = 0
     """The share of found rows that the child has more often than the parent."""
     has_key: bool = False
-    """Whether one linked column is unique in the parent."""
+    """Whether one linked column is unique in the parent. In a GROUP BY, whether the child has kept all its keys."""
+    is_filter: bool = False
+    """Whether the child has all the parent's rows for some values of one column, as a sample would not."""
+    is_deduplicated: bool = False
+    """Whether the child has one row for each value that a column of the parent repeats."""
+    unjoined: float = 0
+    """The share of the child's rows that have a key of the parent, and nothing beside it."""
     conflicts: int = 0
     """Columns that have the same name and other values."""
-    is_reordered: bool = False
     is_exact: bool = False
     """Whether checksums show every linked column to be the same in both."""
     tested_rows: bytes = b""
@@ -46,6 +55,14 @@ class Match(msgspec.Struct):
     """Bits, one for each row of the child's sample."""
     is_partial: bool = False
     """Whether only a part of the parent was read."""
+    was_edited: bool = False
+    """Whether the parent's other children miss their rows in it too."""
+    rows_added: int = 0
+    """What the parent seems to have gained since its children were made."""
+
+    @property
+    def rows_then(self) -> int:
+        return self.parent_rows - self.rows_added
 
     @property
     def share(self) -> float:
@@ -59,18 +76,19 @@ class Findings(msgspec.Struct):
     rows: int
     operands: dict[str, list[str]]
     """Every column, with those of its own table that it can be computed from."""
-    digests: list[str]
+    made_up: list[str]
+    """The columns that need no source: constants and row numbers."""
     matches: list[Match]
 
     @staticmethod
     def of(table: str, sketch: Sketch, matches: list[Match]) -> Findings:
-        digests = [column.name for column in sketch.columns if "digest" in column.traits]
+        made_up = [column.name for column in sketch.columns if column.distinct < 2 or column.counts_rows(sketch.rows)]
         return Findings(
-            table, sketch.rows, {column.name: column.operands for column in sketch.columns}, digests, matches
+            table, sketch.rows, {column.name: column.operands for column in sketch.columns}, made_up, matches
         )
 
 
-def link(source: Column, target: Column, *more: str) -> Link:
+def link(source: Column, target: Column, place: int, *more: str) -> Link:
     """Between columns that hold the same values once normalised."""
     changes = set(more)
     if source.name != target.name:
@@ -78,14 +96,16 @@ def link(source: Column, target: Column, *more: str) -> Link:
         changes |= {"name_shortened"} if len(target.name) < len(source.name) or source.name.isupper() else set()
     if "untyped" not in (source.type, target.type) and target.distinct:
         changes |= _retyping(source, target)
-    if _is_respelt(source, target):
+    if _has_other_spellings(target, source) and not _has_other_spellings(source, target):
+        changes.add("more_spellings")
+    elif _has_other_spellings(target, source):
         changes.add("respelt")
         changes |= {"less_tidy"} if _untidiness(target) > _untidiness(source) else set()
     is_copy = changes <= {"renamed", "name_shortened"}
-    return Link(source.name, target.name, "copy" if is_copy else "transformation", frozenset(changes))
+    return Link(source.name, target.name, "copy" if is_copy else "transformation", frozenset(changes), place)
 
 
-def _is_respelt(source: Column, target: Column) -> bool:
+def _has_other_spellings(target: Column, source: Column) -> bool:
     complete = source.spellings[: SPELLINGS - 1]  # the last word may have more spellings than were kept
     comparable = target.spellings[among(target.spellings >> HALF, complete >> HALF)]
     return not among(comparable, source.spellings).all() or bool(_untidiness(target) - _untidiness(source))
@@ -106,8 +126,11 @@ def _retyping(source: Column, target: Column) -> set[str]:
 
 def likeness(a: Column, b: Column) -> float:
     """Of two columns' names, from 0 to 1."""
-    if a.plain_name == b.plain_name:
-        return 1
-    first, second = set(a.words), set(b.words)
+    return 1 if a.plain_name == b.plain_name else _share_of_words(a.words, b.words)
+
+
+@lru_cache(2**16)
+def _share_of_words(a: tuple[str, ...], b: tuple[str, ...]) -> float:
+    first, second = set(a), set(b)
     common = len(first & second)
     return common and 0.5 * common / min(len(first), len(second)) + 0.3 * common / len(first | second)

@@ -10,11 +10,12 @@ import numpy as np
 from lineage_miner.inference.judging.aligning import Alignment, alignments, answered_rows
 from lineage_miner.inference.judging.chance import bits_of_evidence, is_generic
 from lineage_miner.inference.judging.functions import derived_columns
-from lineage_miner.inference.judging.matches import Match, link
+from lineage_miner.inference.judging.matches import Link, Match, link
 from lineage_miner.inference.judging.overlap import Overlap, Pair, one_to_one
+from lineage_miner.inference.judging.selections import is_deduplicated, is_filter
 from lineage_miner.inference.sketch import NULL, Hashes, Mask, Sketch, among, row_hashes
 
-LEAST_BITS = 8
+LEAST_BITS, SURE_BITS = 8, 60
 FEW_ROWS = 4
 
 
@@ -35,7 +36,8 @@ class _Trial:
         testable[answered_rows(child, parent, self.pairs)] = True
         is_there = among(self.hashes, self.ordered)
         # A left join leaves a key with nothing beside it.
-        self.tested = testable & (is_there | ((child.cells[:, self.own] != NULL).sum(1) > 1))
+        self.bare = ~is_there & ((child.cells[:, self.own] != NULL).sum(1) <= 1)
+        self.tested = testable & ~self.bare
         self.found = self.tested & is_there
         self.share = self.found.sum() / max(self.tested.sum(), 1)
 
@@ -56,6 +58,11 @@ class _Trial:
         hashes, counts = np.unique(self.hashes[self.found], return_counts=True)
         there = np.searchsorted(self.ordered, hashes, "right") - np.searchsorted(self.ordered, hashes)
         return float(np.maximum(counts - there, 0).sum() / max(counts.sum(), 1))
+
+    @property
+    def unjoined(self) -> float:
+        cells, columns = self.child.cells[self.bare], self.parent.columns
+        return sum(int(among(cells[:, a], columns[b].values).sum()) for a, b in self.pairs) / len(self.bare)
 
     @property
     def merit(self) -> float:
@@ -80,11 +87,17 @@ class _Trial:
             self.overlap, linked, self.child.cells[rows[chosen]], self.parent_cells[twins[chosen]]
         )
         explained = {child[a].name for a, _ in linked} | {each.target for each in derived}
+        conflicts = [(a, b) for a, b in self.overlap.namesakes if child[a].name not in explained]
+        if self.bits >= SURE_BITS and len(conflicts) <= len(linked) / 2:
+            derived += [
+                Link(parent[b].name, child[a].name, "transformation", frozenset({"overwritten"}), b)
+                for a, b in conflicts
+            ]
         return Match(
             name,
             self.parent.rows,
             len(parent),
-            [link(parent[b], child[a], *["edited"] * ((a, b) in self.edited)) for a, b in sorted(linked)],
+            [link(parent[b], child[a], b, *["edited"] * ((a, b) in self.edited)) for a, b in sorted(linked)],
             int((self.found if self.parent.is_partial else self.tested).sum()),  # the rest may be in the unread part
             int(self.found.sum()),
             self.bits,
@@ -92,9 +105,11 @@ class _Trial:
             covered=self.covered,
             repeated=self.repeated,
             has_key=any(parent[b].distinct >= 0.98 * (self.parent.rows - parent[b].nulls) > 1 for b in self.other),
-            conflicts=sum(child[a].name not in explained for a, _ in self.overlap.namesakes),
+            conflicts=len(conflicts),
+            is_filter=is_filter(self.child, self.parent, self.pairs),
+            is_deduplicated=is_deduplicated(self.child, self.parent, self.pairs),
+            unjoined=self.unjoined,
             is_partial=self.parent.is_partial,
-            is_reordered=self.other != sorted(self.other),
             is_exact=all(self.overlap.identical[a, b] for a, b in self.pairs if child[a].distinct),
             tested_rows=np.packbits(self.tested).tobytes(),
             found_rows=np.packbits(self.found).tobytes(),
@@ -114,7 +129,7 @@ def row_match(overlap: Overlap, parent: str) -> Match | None:
     for alignment in _proposals(overlap):
         if len(alignment.pairs) > 1 and alignment.pairs not in tried:
             tried.append(alignment.pairs)
-            trial = _without_strays(_Trial(overlap, alignment))
+            trial = _without_strays(_unedited(_Trial(overlap, alignment)))
             best = trial if trial.merit > (best.merit if best else 0) else best
         if best and best.merit >= 0.7 * min(overlap.shared.shape) and best.found.sum() > FEW_ROWS:
             break
@@ -135,6 +150,14 @@ def _proposals(overlap: Overlap) -> Iterator[Alignment]:
             yield from (Alignment(sorted((a, b) for b, a in each.pairs), []) for each in alignments(reverse))
 
 
+def _unedited(trial: _Trial) -> _Trial:
+    """Rows from the other parts of a union make columns look edited, though all the parent's rows are there."""
+    if not trial.edited:
+        return trial
+    whole = _Trial(trial.overlap, Alignment(sorted(trial.pairs + trial.edited), []))
+    return whole if whole.covered > 0.97 else trial
+
+
 def _without_strays(trial: _Trial) -> _Trial:
     """A column of another name that nearly always agrees is a coincidence if the rows agree fully without it."""
     sure = [pair for pair in trial.pairs if trial.overlap.names[pair] > 0]
@@ -151,6 +174,9 @@ def _masked_copy(overlap: Overlap) -> _Trial | None:
     columns = overlap.child.columns
     plain = [place for place, column in enumerate(columns) if "digest" not in column.traits]
     pairs = one_to_one(overlap.identical * (1 + overlap.names))
+    if not pairs and all(overlap.names[place].max() > 0.5 for place in range(len(columns))):
+        is_within = (overlap.contained == 1) & (overlap.tested > 9) & (overlap.child.rows < overlap.parent.rows)
+        pairs = [pair for pair in overlap.namesakes if is_within[pair] and pair[0] in plain]
     is_telling = any("counter" not in columns[a].traits and columns[a].distinct > 9 for a, _ in pairs)
     is_masked = is_telling and len(plain) < len(columns) and set(plain) <= dict(pairs).keys()
     return _Trial(overlap, Alignment(pairs, [])) if is_masked else None

@@ -14,6 +14,7 @@ from pyspark.sql import Column, DataFrame, SparkSession, types
 from pyspark.sql import functions as F
 
 from lineage_miner.config import Input
+from lineage_miner.effects.dotted import backticked
 from lineage_miner.inference.judging.search import Message
 from lineage_miner.inference.lakes.files import regrouped, sniffed, untyped, with_decimal_points
 from lineage_miner.inference.lakes.scans import Scan
@@ -89,12 +90,8 @@ def _rows(spark: SparkSession, table: Table, most_rows: int) -> DataFrame:
     return frame if table.format in _OPENERS or is_surely_small else frame.limit(most_rows)
 
 
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
 def _for_arrow(field: types.StructField, is_read: bool) -> Column:
-    column = F.col(_quoted(field.name))
+    column = F.col(backticked(field.name))
     if not is_read:
         return F.lit(None).cast("boolean")
     if isinstance(field.dataType, _NESTED_TYPES):
@@ -121,7 +118,7 @@ def _parquet(spark: SparkSession, table: Table) -> DataFrame:
     fields = pq.read_schema(first) if first.startswith("/") else ()
     times = {field.name for field in fields if pa.types.is_timestamp(field.type)}
     nanoseconds = [name for name, kind in frame.dtypes if kind == "bigint" and name in times]
-    return frame.withColumns({name: F.expr(f"timestamp_micros({_quoted(name)} div 1000)") for name in nanoseconds})
+    return frame.withColumns({name: F.expr(f"timestamp_micros({backticked(name)} div 1000)") for name in nanoseconds})
 
 
 def _csv(spark: SparkSession, table: Table) -> DataFrame:

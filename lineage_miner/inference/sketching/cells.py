@@ -19,7 +19,7 @@ UNTYPED = b"untyped"
 _NULLS = pa.array(["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"])
 _INTEGER = r"^-?\d{1,18}$"
 _FRACTION = r"^-?(\d{1,18}\.\d*|\.\d+|\d\.?\d*e[-+]?\d{1,3})$"
-_DIGEST = r"^([0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{56}|[0-9a-f]{64}|[0-9a-f]{96}|[0-9a-f]{128})$"
+_DIGEST = r"^([0-9a-f]{8,128}|[a-z0-9+/]{22}==|[a-z0-9+/]{27}=|[a-z0-9+/]{43}=)$"
 _KINDS = ("integer", "floating", "decimal", "boolean", "date", "timestamp", "nested", "null")
 
 
@@ -134,7 +134,7 @@ def _read_texts(values: Any) -> _Read:
     texts = pc.if_else(pc.is_in(lower, _NULLS), None, lower)
     differing = {"padded": (values, trimmed), "upper": (trimmed, lower), "lower": (trimmed, pc.utf8_upper(trimmed))}
     traits = {trait for trait, pair in differing.items() if pc.any(pc.not_equal(*pair)).as_py()}
-    if pc.all(pc.match_substring_regex(texts, _DIGEST)).as_py():
+    if _are_digests(texts):
         return _Read(texts, None, traits | {"digest"})
     if times := parsed_times(texts):
         read = _read_times(times[0])
@@ -145,6 +145,14 @@ def _read_texts(values: Any) -> _Read:
     numbers = pc.coalesce(integers.cast(pa.float64(), safe=False), fractions)
     plain = pc.coalesce(integers.cast(pa.string()), _number_texts(fractions), texts)
     return _Read(plain, numbers, set()) if numbers.null_count == texts.null_count else _Read(plain, None, traits)
+
+
+def _are_digests(texts: Any) -> bool:
+    """In hexadecimal, whole or cut short, or in Base64."""
+    if not pc.all(pc.match_substring_regex(texts, _DIGEST)).as_py():
+        return False
+    lengths = pc.min_max(pc.utf8_length(texts))
+    return bool(lengths["min"] == lengths["max"] and pc.any(pc.match_substring_regex(texts, "[a-df]")).as_py())
 
 
 def _matching(texts: Any, pattern: str) -> Any:

@@ -11,7 +11,14 @@ from lineage_miner.inference.sketch import ALL, NULL, Column, Hashes, Sketch, ro
 from lineage_miner.inference.sketching.cells import Hasher, cells_of
 from lineage_miner.inference.sketching.formulas import operands_of
 from lineage_miner.inference.sketching.probes import SEARCHED_COLUMNS, Answers, Probes
-from lineage_miner.inference.sketching.subtotals import Groups, groups_of, hashed_sizes, hashed_subtotals, merged_groups
+from lineage_miner.inference.sketching.subtotals import (
+    Groups,
+    groups_of,
+    hashed_sizes,
+    hashed_subtotals,
+    hashed_total,
+    merged_groups,
+)
 from lineage_miner.inference.sketching.tallies import Tally
 
 MOST_COLUMNS = 200
@@ -122,6 +129,7 @@ class Part:
             self.operands.get(name, []),
             hashed_subtotals(self.groups, name, hasher, lone=False),
             hashed_subtotals(self.groups, name, hasher, lone=True),
+            hashed_total(self.groups, name, hasher),
         )
 
 

@@ -75,6 +75,12 @@ def hashed_subtotals(groups: Groups, name: str, hasher: Hasher, *, lone: bool) -
         return _tagged([key for key, _ in chosen], np.column_stack(forms).round(2), hasher)
 
 
+def hashed_total(groups: Groups, name: str, hasher: Hasher) -> int:
+    total, _, least, greatest = groups[None][WHOLE_TABLE].measures.get(name, _NOTHING)
+    is_telling = least < greatest and round(total, 2) != 0
+    return int(_tagged([WHOLE_TABLE], np.array([[total]]).round(2), hasher).sum()) if is_telling else 0
+
+
 def hashed_sizes(groups: Groups, hasher: Hasher) -> Hashes:
     sizes = [(key, group.rows) for by_value in groups.values() for key, group in by_value.items()]
     return _tagged([key for key, _ in sizes], np.array([[rows] for _, rows in sizes], float), hasher)

@@ -1,0 +1,55 @@
+"""The features of a story that come from the other tables that match its child."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import log, log1p
+
+from lineage_miner.inference.judging.circumstances import Circumstances
+from lineage_miner.inference.judging.features import Features
+from lineage_miner.inference.judging.matches import Findings, Match
+from lineage_miner.inference.judging.rows import LEAST_BITS
+from lineage_miner.inference.judging.stories import Story
+
+
+class Rivals:
+    def __init__(self, child: Findings, known: Circumstances) -> None:
+        earlier = [match for match in child.matches if known.lead(match.parent, child.table) >= 0]
+        self._child = child
+        self._holders = [m for m in earlier if not m.is_grouped and m.share > 0.97 and m.bits >= LEAST_BITS]
+        self._complete = [match for match in self._holders if len(match.links) == len(child.operands)]
+        self._supplied = {each.target for match in self._holders for each in match.links}
+        self._older_twins = {
+            match.parent: sum(
+                _are_alike(match, other) and known.lead(other.parent, match.parent) > 0 for other in earlier
+            )
+            for match in child.matches
+        }
+
+    def features(self, story: Story) -> Features:
+        return {name: float(value) for name, value in self._told(story) if value}
+
+    def _told(self, story: Story) -> Iterator[tuple[str, float]]:
+        yield "older_twins", sum(log1p(self._older_twins[parent]) for parent in story.parents)
+        if story.kind == "group":
+            return
+        linked = {each.target for match in story.matches for each in match.links}
+        yield "supplied_elsewhere", bool(self._supplied - linked)
+        if story.kind != "rows":
+            yield "one_table_holds_it", bool(self._complete)
+            yield "one_table_equals_it", any(match.rows_then == self._child.rows for match in self._complete)
+        if story.kind != "union":
+            yield "looser", self._looseness(story.matches[0])
+
+    def _looseness(self, main: Match) -> float:
+        """A sample does not fall within a smaller table by chance."""
+        rows = self._child.rows
+        if main.is_filter or main.is_deduplicated or main.rows_then <= rows:
+            return 0
+        sizes = (m.parent_rows for m in self._holders if rows < m.parent_rows and len(m.links) >= len(main.links))
+        return log1p(min(rows * log(main.rows_then / min([main.rows_then, *sizes])), 20))
+
+
+def _are_alike(one: Match, other: Match) -> bool:
+    shapes = {(match.is_grouped, match.rows_then, match.parent_width, len(match.links)) for match in (one, other)}
+    return len(shapes) == 1 and abs(one.share - other.share) < 0.05
