@@ -17,6 +17,8 @@ from lineage_miner.sql.queries.repairs import MASKED_NUMBER
 
 MAX_EXPRESSION_LENGTH = 500
 _MASKED = re.compile(rf"\b{MASKED_NUMBER[:-1]}\d\b")  # sqlglot shifts subscripts by one
+_PLACE_IN_TEXT = {"line", "col", "start", "end"}
+_CALLED_BY_NAME = (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)
 _QUERIES = (exp.Select, exp.SetOperation)
 _NAMED_BY_THIS = (exp.Column, exp.ColumnDef, exp.TableAlias, exp.OpenJSONColumnDef, exp.JSONColumnDef)
 
@@ -42,7 +44,12 @@ class Context:
         if isinstance(node, exp.Query):
             return "(select ...)"
         # Writing subqueries out at every level would cost the square of their depth.
-        inner = [query for query in node.walk(prune=_is_query) if isinstance(query, _QUERIES)]
+        inner = []
+        for part in node.walk(prune=_is_query):
+            if isinstance(part, _QUERIES):
+                inner.append(part)
+            elif part._meta and part._meta.keys() <= _PLACE_IN_TEXT:
+                part._meta = None  # sqlglot copies a tree to write it out, and these would be most of that work
         stand_ins = [query.replace(exp.Var(this="select ...")) for query in inner]
         sql = _generator(self.dialect.parsers[0]).generate(node)
         for stand_in, query in zip(stand_ins, inner, strict=True):
@@ -73,7 +80,7 @@ def spelling(node: exp.Expr) -> tuple[str, bool]:
 
 
 def function_name(node: exp.Expr) -> str:
-    if isinstance(node, exp.Anonymous | exp.AnonymousAggFunc | exp.ParameterizedAgg):
+    if isinstance(node, _CALLED_BY_NAME):
         return node.name.lower()
     return node.sql_name().lower() if isinstance(node, exp.Func) else node.key
 

@@ -39,7 +39,7 @@ def parse_query(tokens: list[Token], dialect: Dialect) -> Query:
 
 def _refuse_nesting_without_brackets(tokens: list[Token]) -> None:
     """Where a table is due, sqlglot takes FROM or SELECT for the start of another query."""
-    counts = Counter(token.key for token in tokens)
+    counts = Counter([token.key for token in tokens])
     if counts["from"] > _MOST_BARE_QUERIES + sum(counts[word] for word in _BEFORE_A_FROM):
         raise NotUnderstoodError(Reason.TOO_COMPLEX, "nested too deeply")
 

@@ -30,6 +30,9 @@ _PASSES_STRUCTS = (
 )  # fmt: skip
 _WRAPPERS = (exp.Paren, exp.Subquery, exp.Alias, exp.Ordered)
 _USE_NOTHING = (exp.Literal, exp.DataType, exp.Identifier, exp.NextValueFor)
+_MAY_BE_STARS = (exp.Column, exp.Star, exp.Dot, exp.Anonymous)
+_MAY_BE_REFERENCES = (exp.Column, exp.Dot, exp.Parameter, exp.Placeholder)
+_QUERIES, _STRUCTS, _CHOICES = (exp.Query, exp.Values), (exp.Struct, exp.Tuple), (exp.If, exp.Case, exp.Nvl2)
 _SHIFTS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
 
 Step = tuple[exp.Expr, How]
@@ -67,7 +70,7 @@ def _struct(node: exp.Expr, context: Context) -> Struct | None:
     if isinstance(node, exp.Cast):
         names = [context.column_name(field) for field in node.to.expressions if isinstance(field, exp.ColumnDef)]
         node = unwrapped(node.this)
-    if not (isinstance(node, exp.Struct | exp.Tuple) or function_name(node) == "row"):
+    if not (isinstance(node, _STRUCTS) or function_name(node) == "row"):
         return None
     fields = [_field(member, context) for member in node.expressions]
     if len(names) == len(fields):
@@ -103,7 +106,7 @@ def reference_of(node: exp.Expr, context: Context) -> tuple[str, ...] | None:
 
 
 def _qualifier(column: exp.Column, context: Context) -> tuple[str, ...]:
-    return tuple(context.column_name(part) for key in ("catalog", "db", "table") if (part := column.args.get(key)))
+    return tuple(map(context.column_name, filter(None, map(column.args.get, ("catalog", "db", "table")))))
 
 
 def star_of(node: exp.Expr, context: Context) -> Star | None:
@@ -180,9 +183,11 @@ def _uses(root: exp.Expr, context: Context, how: How = "copy") -> Iterator[Use]:
 
 def _use(node: exp.Expr, context: Context) -> Use | None:
     """The input that a node is, if it is one."""
-    if isinstance(node, exp.Column | exp.Star | exp.Dot | exp.Anonymous) and (star := star_of(node, context)):
+    if isinstance(node, exp.Binary) and not isinstance(node, exp.Dot):
+        return None
+    if isinstance(node, _MAY_BE_STARS) and (star := star_of(node, context)):
         return Use(star)
-    if isinstance(node, exp.Column | exp.Dot | exp.Parameter | exp.Placeholder):
+    if isinstance(node, _MAY_BE_REFERENCES):
         if parts := reference_of(node, context):
             return None if len(parts) > 1 and parts[-1] in ("nextval", "currval") else Use(parts)
         if isinstance(node, exp.Dot):
@@ -192,7 +197,7 @@ def _use(node: exp.Expr, context: Context) -> Use | None:
         if isinstance(query, Select):  # its star reads nothing
             query = replace(query, items=tuple(item for item in query.items if isinstance(item, Item)))
         return Use(query, "condition")
-    if isinstance(node, exp.Query | exp.Values):
+    if isinstance(node, _QUERIES):
         return Use(context.query(node))
     if struct := _struct(node, context):
         return Use(struct, "transformation")
@@ -232,7 +237,7 @@ def _steps(node: exp.Expr, function: str, context: Context) -> list[Step]:
 def _role(node: exp.Expr, function: str, child: exp.Expr) -> How | None:
     """The part of an operand that chooses among values and gives none itself."""
     slot = child.arg_key
-    if isinstance(node, exp.If | exp.Case | exp.Nvl2):
+    if isinstance(node, _CHOICES):
         return "condition" if slot == "this" else None
     if isinstance(node, exp.Filter):
         return "condition" if slot == "expression" else "copy"

@@ -33,6 +33,7 @@ _BY_VERB: dict[str, Callable[[Cursor], Effects]] = {
     "fetch": variables.fetch,
     **dict.fromkeys("begin start commit end rollback abort savepoint save release".split(), settings.transaction),
 }
+_TAKE_NAMES = frozenset(("identifier", "table", "to_table"))
 _NOT_FOLLOWED = frozenset("undrop restore attach detach import backup handler apply xa".split())
 _NO_LINEAGE = frozenset(
     "show describe desc grant revoke deny comment vacuum analyze analyse optimize refresh reindex cluster checkpoint "
@@ -68,6 +69,8 @@ def statement(cursor: Cursor, in_block: bool) -> Effects:
 
 def _with_literal_names(tokens: list[Token], dialect: Dialect) -> list[Token]:
     """Put the name itself in place of IDENTIFIER('name') and TABLE('name'), and likewise for TO_QUERY."""
+    if _TAKE_NAMES.isdisjoint([token.key for token in tokens]):
+        return tokens
     result: list[Token] = []
     index = 0
     while index < len(tokens):
@@ -77,7 +80,7 @@ def _with_literal_names(tokens: list[Token], dialect: Dialect) -> list[Token]:
             result += [word("("), *_with_literal_names(code, dialect), word(")")]
             index += 7
             continue
-        if token.key in ("identifier", "table", "to_table") and key_at(tokens, index + 1) == "(":
+        if token.key in _TAKE_NAMES and key_at(tokens, index + 1) == "(":
             is_literal = key_at(tokens, index + 3) == ")" and tokens[index + 2].kind == "string"
             if is_literal and tokens[index + 2].text != MASKED_STRING:
                 result += tokenize(" " + string_value(tokens[index + 2], dialect), dialect)
