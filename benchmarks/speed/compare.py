@@ -82,11 +82,14 @@ class Bench:
         return cost
 
 
-def table(bench: Bench, large: Workload, tenth: Workload, varied: Workload, tiny: Workload) -> list[tuple[str, ...]]:
-    peer, floor = bench.peer(), bench.floor(large)
-    fixed, small, mixed, first = map(bench.mine, (tiny, tenth, varied, large))
-    night = bench.mine(large, day=1)
-    growth = f"{first.wall / small.wall:.1f} times"
+def table(bench: Bench, workloads: list[Workload], is_night_short: bool) -> list[tuple[str, ...]]:
+    large, tenth, varied, tiny = workloads
+    nightly, other = (tenth, large) if is_night_short else (large, tenth)
+    peer, floor = bench.peer(), bench.floor(nightly)
+    costs = {workload: bench.mine(workload) for workload in (tiny, varied, other, nightly)}
+    night = bench.mine(nightly, day=1)
+    fixed, small, mixed, first = (costs[workload] for workload in (tiny, tenth, varied, large))
+    growth, over_floor = f"{first.wall / small.wall:.1f} times", f"{night.wall / floor.wall:.1f} times"
 
     def against_peer(workload: Workload, cost: Cost) -> tuple[str, ...]:
         seconds = peer.seconds(workload)
@@ -99,7 +102,7 @@ def table(bench: Bench, large: Workload, tenth: Workload, varied: Workload, tiny
         ("---",) * 5,
         against_peer(large, first),
         against_peer(varied, mixed),
-        ("The next night", "4 times the floor", str(night), f"floor: {floor}", f"{night.wall / floor.wall:.1f} times"),
+        (f"The next night: {nightly}", "4 times the floor", str(night), f"floor: {floor}", over_floor),
         (
             "Ten times the statements",
             "10 times",
@@ -117,16 +120,17 @@ def main() -> None:
     parser.add_argument("--container", choices=("parquet", "jsonl"), default="parquet")
     parser.add_argument("--keep", type=Path, help="a folder in which the logs and the peer stay, for the next time")
     parser.add_argument("--prepare", action="store_true", help="only write the logs and install the peer")
+    parser.add_argument("--short-night", action="store_true", help="time the next night on a tenth of the statements")
     arguments = parser.parse_args()
     count = arguments.statements
     sizes = ((count, count // 100), (count // 10, count // 1000), (count // 10, count // 50), (100, 20))
     workloads = [Workload(*size) for size in sizes]
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments.keep or Path(scratch), arguments.container)
-        for workload, day in (*((each, 0) for each in workloads), (workloads[0], 1)):
+        for workload, day in (*((each, 0) for each in workloads), (workloads[arguments.short_night], 1)):
             bench.logs(workload, day)
         bench.peer_python()
-        for row in () if arguments.prepare else table(bench, *workloads):
+        for row in () if arguments.prepare else table(bench, workloads, arguments.short_night):
             print(f"| {' | '.join(row)} |")
 
 

@@ -113,7 +113,7 @@ class Workload:
         """One day's log, in time order."""
         chance, made, used = random.Random(f"{self._seed} {day}"), 0, [0] * ACCOUNTS
         regions = [f"'r{chance.randrange(99)}'" for _ in range(10_000)]
-        start, step = FIRST_DAY + timedelta(day), timedelta(1) / (self.statements + 1)
+        start, step = FIRST_DAY + timedelta(day), timedelta(1) // (self.statements + 1)
         for each in self._executions(chance):
             first = chance.randrange(len(regions) - 20)
             values = {
