@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from lineage_miner.mining.tally import Verdict
+from lineage_miner.mining.replayed import Verdict
 from lineage_miner.model import Day
 from lineage_miner.store.rows import CoverageRow
 

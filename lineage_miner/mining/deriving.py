@@ -18,11 +18,11 @@ from lineage_miner.mining.copies import corrections, final_statements
 from lineage_miner.mining.coverage import NO_LOGS, coverage_rows
 from lineage_miner.mining.folding import fold, tied
 from lineage_miner.mining.python import Buckets, Stretch, part
+from lineage_miner.mining.replayed import Verdict
 from lineage_miner.mining.replaying import replay
 from lineage_miner.mining.settling import HEARSAY, settle, shape_uses, spelled_names
 from lineage_miner.mining.shapes import known_aliases
 from lineage_miner.mining.stages import Stages
-from lineage_miner.mining.tally import Verdict
 from lineage_miner.model import DAY
 from lineage_miner.replay.folding.intervals import FINAL_AFTER
 from lineage_miner.store.draft import EVERYTHING, Draft

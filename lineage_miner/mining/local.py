@@ -26,6 +26,11 @@ JARS_VARIABLE = "LINEAGE_MINER_JARS"
 MIRROR_VARIABLE = "LINEAGE_MINER_MAVEN"
 QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 """A small run is over before the optimising compiler pays back the core that it takes."""
+_LATE_OPTIMISING = (
+    "-XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=24000 -XX:Tier4CompileThreshold=600000 "
+    "-XX:Tier4BackEdgeThreshold=800000 -XX:Tier3InvocationThreshold=1000 -XX:Tier3CompileThreshold=6000"
+)
+"""In a large one, it pays back only on the code that runs for every row, and not on Spark's planner."""
 SMALL_RUN = {
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.autoBroadcastJoinThreshold": "-1",
@@ -124,7 +129,7 @@ def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC" + (f" {QUICK_START}" if is_small else ""),
+        "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC {QUICK_START if is_small else _LATE_OPTIMISING}",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -138,6 +143,7 @@ def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path
         # Or every row is sorted by its day before it is written, though a task mostly has one or two.
         "spark.sql.optimizer.plannedWrite.enabled": "false",
         "spark.sql.maxConcurrentOutputFileWriters": "4",
+        "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "100000",  # Spark's own is 128 groups
         "spark.databricks.delta.snapshotPartitions": "1",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         # Or Spark compiles Delta's encoders anew for nearly every commit.

@@ -41,9 +41,9 @@ def _batches(rows: Iterable[tuple[Any, ...]], row: type) -> Iterator[Any]:
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """A pass holds millions of small objects and makes few cycles, so frequent collections only cost time."""
+    """A pass holds millions of small objects and makes few cycles, so only the young ones are worth collecting."""
     usual = gc.get_threshold()
-    gc.set_threshold(100_000, 50, 100)
+    gc.set_threshold(5_000, 100, 1_000)
     try:
         yield
     finally:

@@ -15,8 +15,9 @@ from pyspark.sql import functions as F
 from lineage_miner.identity import Rule
 from lineage_miner.mining.lookups import EffectsByShape, lookup, needed
 from lineage_miner.mining.python import Buckets, Lookups, Rows, one_of, part, walk
+from lineage_miner.mining.replayed import Replayed, ReplayRow, lane_of, setting_of
 from lineage_miner.mining.settling import ANY_NAME, entries_in
-from lineage_miner.mining.tally import Counted, Replayed, ReplayRow, Tally, lane_of, setting_of
+from lineage_miner.mining.tally import Counted, Tally
 from lineage_miner.model import DAY, Day, Outcome
 from lineage_miner.naming import Naming
 from lineage_miner.replay.connection import BLANK, Connection, Repeat
@@ -28,7 +29,7 @@ from lineage_miner.store.rows import CheckpointRow
 from lineage_miner.store.state import StoreState
 
 _Lane = tuple[Any, ...]
-_THE_END = 2**62
+_THE_END = 2**63
 _MAX_REPEATS = 500_000
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
@@ -115,7 +116,7 @@ class _Lanes:
             dialect = self._systems.dialect(row.dialect, row.system)
             self._open[lane] = Connection(self._resolver, dialect, str(row.session), state)
             end = _THE_END if row.session_end is None else row.session_end + 1
-            heapq.heappush(self._ends, (min(end, _THE_END), next(self._numbers), lane))
+            heapq.heappush(self._ends, (end, next(self._numbers), lane))
             self.until = min(self.until, end)
         connection = self.today[lane] = self._open[lane]
         return connection

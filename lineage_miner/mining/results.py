@@ -26,13 +26,19 @@ def _all_of(lists: str) -> Column:
 
 def daily_reads(replayed: DataFrame) -> DataFrame:
     """One row per consumer, day and column; and with no column, one per shape for the asset as a whole."""
-    readings = part(replayed, "reading").join(part(replayed, "read_set").dropDuplicates(["set_id"]), "set_id")
-    reads = readings.select("*", F.inline("members")).drop("members")
+    readings, sets = part(replayed, "reading"), part(replayed, "read_set").dropDuplicates(["set_id"])
+    # Several tasks may have met one set, and it is cheaper to add those up before there is a row for each column.
+    by_set = readings.groupBy(*_READ[:-2], "set_id").agg(
+        F.sum("statements").alias("statements"), *_span(), F.bit_or("hours").alias("hours")
+    )
+    columns_read, assets_read = (
+        rows.join(sets, "set_id").select("*", F.inline("members")).drop("members") for rows in (by_set, readings)
+    )
     statements = F.sum(F.col("statements") * F.col("is_most_direct").cast("int")).alias("statements")
     totals = [statements, *_span(), F.bit_or("hours").alias("hours")]
     named = (F.when(F.bit_or("uses").bitwiseAND(1 << HOWS.index(how)) > 0, how) for how in sorted(HOWS))
-    of_columns = reads.where("column is not null").groupBy(*_READ, "column")
-    of_assets = reads.where("column is null").groupBy(*_READ, "shape_id")
+    of_columns = columns_read.where("column is not null").groupBy(*_READ, "column")
+    of_assets = assets_read.where("column is null").groupBy(*_READ, "shape_id")
     sample = F.min(F.struct("first_seen", "statement_id"))["statement_id"].alias("statement_id")
     people, none = F.slice(_all_of("people"), 1, MAX_PEOPLE).alias("people"), F.array().cast("array<string>")
     return of_columns.agg(*totals, F.array_compact(F.array(*named)).alias("uses"), none.alias("people")).unionByName(

@@ -13,10 +13,10 @@ from lineage_miner.config import Config
 from lineage_miner.errors import StoreError
 from lineage_miner.mining.claims import claims_from
 from lineage_miner.mining.deriving import derive
+from lineage_miner.mining.replayed import Verdict
 from lineage_miner.mining.shapes import analyse_again
 from lineage_miner.mining.stages import Progress, Stages
 from lineage_miner.mining.summary import Summary
-from lineage_miner.mining.tally import Verdict
 from lineage_miner.sql.sandbox import analyser_version
 from lineage_miner.store.draft import NOTHING, Draft
 from lineage_miner.store.metastore import location_of, register

@@ -14,9 +14,9 @@ from lineage_miner.effects.actions import encode
 from lineage_miner.mining.folding import FoldingRow, families, fold_rows
 from lineage_miner.mining.lanes import LONGEST_SILENCE_DAYS
 from lineage_miner.mining.python import Stretch
+from lineage_miner.mining.replayed import ReplayRow
 from lineage_miner.mining.replaying import replay_rows
 from lineage_miner.mining.settling import HEARSAY, SettlingRow, settle_rows
-from lineage_miner.mining.tally import ReplayRow
 from lineage_miner.model import DAY, content_id
 from lineage_miner.naming import Naming
 from lineage_miner.replay.connection import Connection

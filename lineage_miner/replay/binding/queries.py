@@ -113,6 +113,7 @@ class Binder:
             source.origins |= self._clause(clause, columns, values)
         if select.distinct:
             source.origins |= passed(all_origins(columns), "group")
+        scope.evaluate = None  # a cycle, which only the garbage collector could free
         rows = Rows(columns, source.origins)
         return rows.with_names_of(source) if select.passes_on else rows
 
