@@ -24,6 +24,11 @@ MAX_PEOPLE = 20
 _MAX_GROUPS = 500_000
 _LAST_STEP = 2**62
 _SYSTEM_CATALOG = re.compile(r"(^|[.:])(pg_catalog|information_schema)\.", re.IGNORECASE)
+_HIDE_OTHER_WORK = {
+    Reason.DYNAMIC_SQL, Reason.TABLE_FUNCTION, Reason.TOO_COMPLEX, Reason.UNKNOWN_ROUTINE, Reason.UNPARSABLE,
+    Reason.UNSUPPORTED,
+}  # fmt: skip
+"""As in a block that looks up tables in the catalog, and then runs a statement on each."""
 
 
 @lru_cache(maxsize=65_536)
@@ -38,7 +43,11 @@ def verdict_on(result: Result) -> tuple[str, str | None]:
         return "set_aside", "failed"
     if outcome is Outcome.DISCONNECTED:
         return "set_aside", "not_a_statement"
-    if not result.changes and _only_metadata(result.reads):
+    if (
+        not result.changes
+        and _only_metadata(result.reads)
+        and _HIDE_OTHER_WORK.isdisjoint(g.reason for g in result.gaps)
+    ):
         return "set_aside", "system_catalog"
     if result.gaps:
         return "gap", min(result.gaps).reason.value

@@ -167,6 +167,8 @@ class Connection:
             result.add_gap(Gap(Reason.TOO_COMPLEX, "nested too deeply"))
         if not state.in_transaction and state.temporaries:
             state.temporaries.end_transaction()
+        if state.namespace_after_commit and not state.in_transaction:  # the statement was its own transaction
+            state.namespace, state.namespace_after_commit = state.namespace_after_commit, None
         self.repeat = self._repeat_of(statement)
 
     def _apply_all(self, effects: Effects, result: Result) -> None:
@@ -233,8 +235,6 @@ class Connection:
 
     def _enter(self, enter: Enter, statement: Statement) -> None:
         state = self._state
-        if enter.until_commit and not state.in_transaction and len(statement.effects) == 1:
-            return
         state.namespace_after_commit = (state.namespace_after_commit or state.namespace) if enter.until_commit else None
         if enter.catalog is None and enter.schemas is None:
             state.namespace = Namespace.initial(statement.catalog, statement.schema, statement.account, self._dialect)
@@ -256,11 +256,13 @@ class Connection:
         if any(body is running for running in self._calling):
             return  # recursion adds nothing new
         self._calling.append(body)
-        caller = state.namespace
-        state.namespace = home or caller
+        caller = state.namespace, state.namespace_after_commit
+        state.namespace = home or state.namespace
         if into := invoke.into:
             body = tuple(replace(into, query=step.query) if isinstance(step, Fetch) else step for step in body)
-        self._apply_all(body, result)
-        if home:
-            state.namespace = caller
+        try:
+            self._apply_all(body, result)
+        finally:
+            if home:
+                state.namespace, state.namespace_after_commit = caller
         self._calling.pop()

@@ -48,3 +48,15 @@ def test_a_failed_commit_ends_the_transaction():
 def test_a_disconnection_rolls_back_and_forgets():
     before = ["set search_path = other", "create temp table w as select k from a", "begin", load("b")]
     assert sources(*before, Outcome.DISCONNECTED, load("w")) == ["s.w"]
+
+
+def test_a_local_search_path_ends_with_a_text_that_is_its_own_transaction():
+    assert sources(f"set local search_path = other; {load('a')}", load("b")) == ["other.a", "s.b"]
+    assert sources("set local search_path = other", load("b")) == ["s.b"]
+    assert sources(f"begin; set local search_path = other; {load('a')}", load("b"), "commit") == ["other.a", "other.b"]
+
+
+def test_a_procedure_that_is_given_up_on_leaves_its_caller_where_it_stood(monkeypatch):
+    monkeypatch.setattr("lineage_miner.replay.connection.MAX_EFFECTS_PER_STATEMENT", 3)
+    procedure = f"create procedure other.p() returns int language sql as begin {'select 1; ' * 9} end"
+    assert sources(procedure, "call other.p()", load("b"), dialect="snowflake") == ["s.b"]
