@@ -30,6 +30,7 @@ CHANGES = {
     "guessed": None,
 }
 """What can happen to a column, and what a hint calls it."""
+_NEW_NAME = 12
 _STEPS = (
     *((name,) for name in ("renamed", "retyped", "hashed", "dropped_any")),
     ("respelt", "more_spellings"),
@@ -59,9 +60,16 @@ def _of_columns(story: Story) -> _Told:
     for each in (each for links in story.links.values() for each in links):
         for change in each.changes:
             changed[change].add(each.target)
+    renamed = [each for links in story.links.values() for each in links if "renamed" in each.changes]
+    yield "renamed_by", log1p(sum(_distance(each.source, each.target) for each in renamed) / max(len(renamed), 1))
     for change, columns in changed.items():
         yield change, 1
         yield f"{change}_columns", log(len(columns))
+
+
+def _distance(old: str, new: str) -> int:
+    """The letters added to a name, or all those of the new name where the old one is lost."""
+    return len(new) - len(old) if old.lower() in new.lower() else max(len(new), _NEW_NAME)
 
 
 def _of_rows(story: Story) -> _Told:
@@ -148,7 +156,7 @@ def _of_groups(story: Story) -> _Told:
     yield "keys_missing", match.covered < 0.98
     yield "keys_missing_by", -log(max(match.covered, 1e-3))
     by_rows = (other for other in story.child.matches if other.parent == match.parent and not other.is_grouped)
-    yield "extremes_found", not match.found and any(other.share > 0.97 and other.bits > SURE_BITS for other in by_rows)
+    yield "extremes_found", any(other.share > 0.97 and other.bits > SURE_BITS for other in by_rows)
     yield "barely_grouped", -log(1 - story.child.rows / match.parent_rows)
     yield "same_columns", log1p(sum(each.how == "aggregation" and each.source == each.target for each in match.links))
     yield "key_dropped", not match.has_key
