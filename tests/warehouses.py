@@ -28,14 +28,14 @@ class Warehouse:
         self.rows["schemas"] = [{"asset": a, "columns": c, "began_by": "export"} for a, c in self.columns.items()]
         self.unlogged = set()
 
-    def _shape(self, sql):
+    def shape(self, sql):
         text = shape(sql, DIALECTS["snowflake"])
         self.rows["shapes"].append({"shape_id": content_id(text.encode()), "text": text})
         return content_id(text.encode())
 
     def runs(self, sql, job=None, days=range(1, LAST_DAY + 1), hour=2, ended=None, facts=lambda day: None):
         """A statement that writes on some days. `ended` says why its edges end when its next run would have come."""
-        found, shape_id, days = explain([sql], "snowflake", "p", "s", self.columns), self._shape(sql), list(days)
+        found, shape_id, days = explain([sql], "snowflake", "p", "s", self.columns), self.shape(sql), list(days)
         hours = hour if callable(hour) else lambda day: hour
         target, action = found.edges[0]["target"], "add" if sql.startswith(("insert", "merge")) else "replace"
         run = {"job": job or target, "shape_id": shape_id}
@@ -60,9 +60,25 @@ class Warehouse:
         self._read(found, run["job"], shape_id, [at(day, hours(day)) for day in days])
         return self
 
+    def nightly(self, sql, job, until_hour, ending="dropped"):
+        """A statement whose table is gone again at a later hour of each day."""
+        for day in range(1, LAST_DAY + 1):
+            known = {table: len(self.rows[table]) for table in ("edges", "column_edges")}
+            self.runs(sql, job, [day])
+            for edge in (edge for table, count in known.items() for edge in self.rows[table][count:]):
+                edge |= {"valid_to": at(day, until_hour), "ended_by": ending}
+        return self
+
+    def renames(self, table, old, new, day):
+        [before] = (row for row in self.rows["schemas"] if row["asset"] == f"p.s.{table}")
+        columns = self.columns[f"p.s.{table}"] = [new if name == old else name for name in before["columns"]]
+        self.rows["schemas"].append(before | {"columns": columns, "began_by": "alter", "valid_from": at(day)})
+        before["valid_to"] = at(day)
+        return self
+
     def reads(self, sql, consumer, days=(LAST_DAY,), **more):
         found = explain([sql], "snowflake", "p", "s", self.columns)
-        self._read(found, consumer, self._shape(sql), [at(day, 9) for day in days], **more)
+        self._read(found, consumer, self.shape(sql), [at(day, 9) for day in days], **more)
         return self
 
     def _read(self, found, consumer, shape_id, times, **more):
@@ -71,12 +87,12 @@ class Warehouse:
             self.rows["reads"] += (row | {"first_seen": time, "last_seen": time} for time in times)
 
     def fails(self, sql, day, hour=2, **more):
-        failure = {"at": at(day, hour), "outcome": "failed", "shape_id": self._shape(sql)}
+        failure = {"at": at(day, hour), "outcome": "failed", "shape_id": self.shape(sql)}
         self.rows["statements"].append(failure | more)
         return self
 
     def gap(self, sql, reason, day=10, statements=1):
-        shape_id = sql and self._shape(sql)
+        shape_id = sql and self.shape(sql)
         self.rows["gaps"].append(
             {"day": at(day).date(), "reason": reason, "shape_id": shape_id, "statements": statements}
         )

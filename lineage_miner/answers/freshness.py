@@ -10,7 +10,7 @@ from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.graph.coverage import days_without_logs
 from lineage_miner.graph.edges import as_they_stood, grouped, holding
 from lineage_miner.graph.names import Node
-from lineage_miner.graph.runs import last_writes
+from lineage_miner.graph.runs import last_fillings
 from lineage_miner.graph.times import minute, span
 from lineage_miner.store.selections import Among
 
@@ -30,7 +30,7 @@ def freshness(inquiry: Inquiry, assets: Collection[str], target: timedelta | Non
     store, moment = inquiry.store, inquiry.moment
     tables = {asset: _tables_under(inquiry, asset) for asset in assets}
     names = {table for under in tables.values() for table in under}
-    written, no_logs = last_writes(store, names, moment), days_without_logs(store)
+    written, no_logs = last_fillings(store, names, moment), days_without_logs(store)
     edges = holding(store.select("edges", where=[Among("target", names)]), moment).to_pylist()
     into = grouped(as_they_stood(store, edges, moment), "target")
     now, logs_until = moment or store.known_at, store.published["logs_until"]

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 class Inquiry:
     def __init__(self, graph: Graph, as_of: Moment = None, declared: Iterable[str | Path] = ()) -> None:
         self.graph, self.store, self.moment = graph, graph.store, moment_of(as_of)
-        self.tracer = Tracer(self.store, self.moment)
-        self.tracer_of_the_past = Tracer(self.store, self.moment, ended=True)
+        self.tracer = Tracer(self.store, self.moment, rests=True)
+        self.tracer_of_the_past = Tracer(self.store, self.moment, ended=True, rests=True)
         self.doubts = Doubts(self.store, self.moment, self.tracer.designs)
         self.declarations: Declarations | None = None
         if files := list(declared):

@@ -23,11 +23,19 @@ class Reading(NamedTuple):
     consumer: str
     tool: str | None
     owner: str | None
+    first_seen: datetime
     last_seen: datetime
 
 
 def readers(inquiry: Inquiry, nodes: Collection[Node], jobs: Collection[str | None]) -> list[Reading]:
-    """Who names one of these, apart from `jobs`. One who reads through a view counts at the view."""
+    """Who names one of these, or did under an old name, apart from `jobs`. A read through a view counts at the view."""
+    nodes = dict.fromkeys(nodes)
+    renamed = {old: node for node in nodes for old in inquiry.tracer.formerly(node) if old not in nodes}
+    found = _readers(inquiry, [*nodes, *renamed], jobs)
+    return [read._replace(node=renamed[read.node]) if read.node in renamed else read for read in found]
+
+
+def _readers(inquiry: Inquiry, nodes: Collection[Node], jobs: Collection[str | None]) -> list[Reading]:
     wholes = {node.asset: node for node in nodes if node.column == STAR} | {n.asset: n for n in nodes if not n.column}
     columns: dict[str, list[Node]] = {}
     for node in (node for node in nodes if node.column not in (None, STAR)):
@@ -48,7 +56,7 @@ def readers(inquiry: Inquiry, nodes: Collection[Node], jobs: Collection[str | No
         if (end := stopped.get((node.asset, row["consumer"]))) is None or end < row["last_seen"]:
             tool = row["tool"]
             latest[node, row["consumer"]] = Reading(
-                node, row["consumer"], tool, owner(*map(row.get, _WHO)), row["last_seen"]
+                node, row["consumer"], tool, owner(*map(row.get, _WHO)), row["first_seen"], row["last_seen"]
             )
     return list(latest.values())
 
@@ -59,7 +67,9 @@ def _reads(inquiry: Inquiry, assets: Collection[str], columns: Collection[str | 
         where: list[Condition] = [Among("asset", assets), Among("column", columns)]
         where += [Between("day", None, moment.date()), Between("first_seen", None, moment)] if moment else []
         who = _WHO if inquiry.declarations else ["consumer", "tool"]
-        reads = inquiry.store.totals("reads", ["asset", "column", "via", *who], {"last_seen": "max"}, where)
+        reads = inquiry.store.totals(
+            "reads", ["asset", "column", "via", *who], {"first_seen": "min", "last_seen": "max"}, where
+        )
         for row in reads.filter(pc.equal(pc.list_value_length(reads["via"]), 0)).to_pylist():
             yield row | {"last_seen": min(row["last_seen"], moment)} if moment else row
 

@@ -68,9 +68,13 @@ def compare(before: State, after: State) -> list[Change]:
 
 def _renamed(before: State, after: State) -> dict[str, str]:
     old, new = before.columns, after.columns
-    if not after.schema or after.schema["altered_from"] != old or len(old) != len(new):
-        return {}
-    return {was: now for was, now in zip(old, new, strict=True) if was not in new and now not in old}
+    return renamed_columns(old, new) if after.schema and after.schema["altered_from"] == old else {}
+
+
+def renamed_columns(old: list[str], new: list[str]) -> dict[str, str]:
+    """Between the columns before and after one ALTER."""
+    pairs = zip(old, new, strict=True) if len(old) == len(new) else ()
+    return {was: now for was, now in pairs if was not in new and now not in old}
 
 
 def _schema_changes(before: State, after: State, renamed: dict[str, str]) -> Iterator[Change]:

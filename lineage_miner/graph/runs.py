@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
+from lineage_miner.graph.coverage import statement_texts
 from lineage_miner.graph.edges import among
 from lineage_miner.graph.walk import Row
 from lineage_miner.identity import identify
@@ -18,6 +20,7 @@ from lineage_miner.store.selections import Among, Condition, during
 _FIELDS = ["target", "at", "job", "account", "action", "statement_id", "shape_id", "facts"]
 _OF_THE_CODE = ("commit", "branch", "repository", "path")
 _WHO = ("account", "role", "client", "labels")
+_ONLY_REMOVES = re.compile(r"(?:delete|truncate)\b[^;]*;?\s*", re.IGNORECASE)
 FILLING = ("add", "replace", "rename", "swap")
 """The actions that bring rows."""
 
@@ -56,14 +59,37 @@ def failed_runs(store: StoreReader, known: list[Row], since: datetime | None, mo
         by_shape[run["shape_id"]][run["target"]] = by_job[run["job"]][run["target"]] = run["job"]
     where = [Among("outcome", [Outcome.FAILED.value]), *during(since, moment)]
     found: list[Row] = []
-    for failed in (
-        store.select("statements", ["at", "statement_id", "shape_id", *_WHO], where).sort_by("at").to_pylist()
-    ):
+    failures = store.select("statements", ["at", "statement_id", "shape_id", "catalog", "schema", *_WHO], where)
+    texts = statement_texts(store, by_shape.keys() & set(failures["shape_id"].to_pylist()))
+    for failed in failures.sort_by("at").to_pylist():
         account, role, client, labels = map(failed.pop, _WHO)
         who = identify(store.consumer_rules, account, role, client, labels, None)
-        targets = (failed["shape_id"] and by_shape.get(failed["shape_id"])) or by_job.get(who.consumer, {})
-        found += (failed | {"target": target, "job": job} for target, job in targets.items())
+        alike = {
+            target: job
+            for target, job in by_shape.get(failed["shape_id"] or 0, {}).items()
+            if not who.is_job or job in (who.consumer, target)
+            if _could_mean(target, texts.get(failed["shape_id"], ""), failed["catalog"], failed["schema"])
+        }
+        found += (failed | {"target": t, "job": job} for t, job in (alike or by_job.get(who.consumer, {})).items())
     return found
+
+
+def _could_mean(target: str, text: str, catalog: str | None, schema: str | None) -> bool:
+    """One text writes another table in each schema that it is run in."""
+    *home, _ = target.rpartition(":")[2].lower().split(".")
+    words = re.sub(r'["`]', "", text.lower())
+    stood_in = zip(reversed(home), (schema, catalog), strict=False)
+    return "/" in target or all(
+        not now or f"{part}." in words or part in now.lower().split(",") for part, now in stood_in
+    )
+
+
+def last_fillings(store: StoreReader, assets: Collection[str], moment: datetime | None) -> dict[str, datetime]:
+    """As `last_writes`, without the statements that only take rows away."""
+    where: list[Condition] = [Among("target", assets), Among("action", FILLING), *during(None, moment)]
+    last = store.totals("runs", ["target", "shape_id"], {"at": "max"}, where).sort_by("at").to_pylist()
+    texts = statement_texts(store, {run["shape_id"] for run in last})
+    return {run["target"]: run["at"] for run in last if not _ONLY_REMOVES.fullmatch(texts.get(run["shape_id"], ""))}
 
 
 def is_called(store: StoreReader, asset: str, stated: str) -> bool:

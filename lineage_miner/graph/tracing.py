@@ -17,7 +17,8 @@ from lineage_miner.graph.edges import dormant_then, holding, is_holding, jobs_th
 from lineage_miner.graph.hints import hinted_edges
 from lineage_miner.graph.hops import Hops
 from lineage_miner.graph.names import Node
-from lineage_miner.graph.renames import old_names
+from lineage_miner.graph.renames import old_columns, old_names
+from lineage_miner.graph.resting import is_resting, resting
 from lineage_miner.graph.schemas import own_columns
 from lineage_miner.graph.walk import UNPLACED, Direction, Hop, Passes, Reached, Row, Walk, rows_of
 from lineage_miner.model import QUERY_LOG, STAR
@@ -47,9 +48,16 @@ class Tracer:
     """Remembers what it has looked up, so that many walks cost little more than one."""
 
     def __init__(
-        self, store: StoreReader, moment: datetime | None, *, hints: bool = False, ended: bool = False
+        self,
+        store: StoreReader,
+        moment: datetime | None,
+        *,
+        hints: bool = False,
+        ended: bool = False,
+        rests: bool = False,
     ) -> None:
-        """With `ended`, it also follows the edges that had ended by then."""
+        """With `ended`, it also follows the edges that had ended by then. With `rests`, those due again hold."""
+        self._rests = cache(lambda: resting(store, moment) if rests else set())
         self._store, self._moment = store, moment
         self._with_hints, self._with_ended = hints, ended
         self.designs = Designs(store, moment)
@@ -97,10 +105,7 @@ class Tracer:
         known = self._hops[direction]
         new = [node for node in nodes if node not in known]
         # What was built on a table under an old name still depends on it.
-        renamed = self._old_names if direction == "downstream" else {}
-        formerly = {
-            node: [Node(old, node.column) for old in renamed[node.asset]] for node in new if node.asset in renamed
-        }
+        formerly = {node: olds for node in new if direction == "downstream" and (olds := self.formerly(node))}
         found: dict[Node, list[Hop]] = {
             node: [] for node in (*new, *(old for olds in formerly.values() for old in olds))
         }
@@ -111,8 +116,25 @@ class Tracer:
                         found[node] += hops
         known |= {node: found[node] for node in new}
         for node, olds in formerly.items():
-            known[node] = found[node] + [hop for old in olds for hop in found[old] if hop.far != node.asset]
+            known[node] = found[node] + [
+                hop._replace(near_column=node.column) if hop.near_column == old.column else hop
+                for old in olds
+                for hop in found[old]
+                if hop.far != node.asset
+            ]
         return known
+
+    def formerly(self, node: Node) -> list[Node]:
+        """What a table or a column was called before."""
+        columns = self._old_columns.get(node, ()) if node.column else ()
+        return [
+            *(Node(node.asset, old) for old in columns),
+            *(Node(old, node.column) for old in self._old_names.get(node.asset, ())),
+        ]
+
+    @cached_property
+    def _old_columns(self) -> dict[Node, list[str]]:
+        return old_columns(self._store, self._moment)
 
     def former_names(self, asset: str) -> set[str]:
         return set(self._old_names.get(asset, ()))
@@ -127,6 +149,8 @@ class Tracer:
         shown = list(dict.fromkeys(_FIELDS[table] + ([*_OF_AN_INTERVAL, "shape_id"] if self._with_ended else [])))
         logged = store.coded(table, list(dict.fromkeys([*shown, "valid_to", *(_OF_THE_PAST if moment else ())])))
         chosen = is_holding(logged, moment)
+        if self._rests() and len(logged):
+            chosen = pc.or_(chosen, is_resting(logged, self._rests()))
         if moment:
             logged = _with(logged, "dormant", dormant_then(store, logged, moment))
         if self._with_ended:

@@ -20,13 +20,11 @@ def test_a_dead_branch_with_a_diamond_and_a_cycle_goes_whole(tmp_path):
     made.runs("create table tip as select amount from loop", hour=6).reads(
         "select * from tip", "test.shop.t", tool="dbt"
     )
-    found = claims(made, tmp_path)
+    found = claims(made, tmp_path, days=9)
     dead = {("dead_branch", name) for name in ("src", "left_", "right_", "top", "loop")}
     assert set(found) == {*dead, ("unused_table", "tip"), ("unused_column", "old.id")}
     assert found["dead_branch", "left_"].others == ["p.s.top", "p.s.loop", "p.s.tip"]
-    assert ("dead_branch", "src") not in claims(
-        made.reads("select id from old", "a", [3]), tmp_path, as_of="2026-03-05"
-    )
+    assert ("dead_branch", "src") not in claims(made, tmp_path)  # it fed `old` within these days
 
 
 def test_an_export_or_a_plain_read_by_a_job_keeps_a_table_alive(tmp_path):

@@ -182,3 +182,15 @@ def test_the_next_statement_of_a_job_is_no_retry(tmp_path):
     made.runs("insert into clean (id) select id from raw", "load", hour=2.01)
     causes = made.open(tmp_path).root_cause("summed", "2026-03-12")
     assert list(zip(causes.kind, causes.score, strict=True)) == [("failed_run", 0.8)]
+
+
+def test_the_same_text_failing_in_another_schema_or_job_is_no_suspect(tmp_path):
+    made = (
+        loaded().fails(LOAD, 14, 6, catalog="P", schema="OTHER").fails(LOAD, 15, 6, labels='{"dbt.node":"model.x.y"}')
+    )
+    assert found(made.fails(LOAD, 16, 6, catalog="P", schema="S"), tmp_path) == [("clean", "failed_run", 16)]
+
+
+def test_new_aliases_are_no_edit(tmp_path):
+    respelt = CLEAN.replace("upper(code)", "upper(r.code)") + " r"
+    assert found(edited(CLEAN, respelt, 14), tmp_path, "clean") == []

@@ -101,7 +101,7 @@ def test_what_was_copied_from_a_table_stays_after_that_table_is_clean(spread):
     made.runs("create or replace table nightly as select v from mid", hour=3)
     made.runs("create table later as select v from mid", days=[12], hour=3)
     made.runs("create view window_ as select v from mid", days=[2], hour=3)
-    assert spread(made) == {"src.email": "labelled", "m": "reads", "log.value": "left_over"}
+    assert spread(made) == {"src.email": "labelled", "log.value": "left_over"}
 
 
 def test_mined_labels_need_no_declarations_and_cover_a_whole_table(tmp_path):
@@ -123,3 +123,9 @@ def test_a_label_that_nothing_bears_is_a_gap(tmp_path):
         "line 2: src has no column emial",
         "line 3: scr matches no asset",
     ]
+
+
+def test_a_declared_job_does_not_stop_what_another_put_there(spread):
+    made = people().runs("insert into log (value) select email from src", "anonymise")
+    made.rows["runs"].append(made.rows["runs"][2] | {"job": "intern"})
+    assert spread(made)["log.value"] == "flows"

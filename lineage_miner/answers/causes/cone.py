@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from bisect import bisect_left
 from collections import defaultdict
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 
 from lineage_miner.answers.inquiry import Inquiry
@@ -55,6 +55,11 @@ class Cone:
     def overtook(self, asset: str, start: datetime, end: datetime) -> bool:
         """Whether something was built from the asset between two times."""
         return any(start <= at < end for child in self._feeds[asset] for at in self._written.get(child, ()))
+
+    def is_around_a_failure(self, asset: str, at: datetime, leeway: timedelta) -> bool:
+        """Whether a run of the asset failed then, or was the first to make up for one that had."""
+        earlier = [written for written in self._written.get(asset, ()) if written < at - leeway]
+        return any(max(earlier, default=at) - leeway <= run["at"] <= at + leeway for run in self.failed[asset])
 
     def next_failure_below(self, asset: str, at: datetime) -> datetime | None:
         return min(

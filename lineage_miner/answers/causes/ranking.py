@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta, timezone
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from lineage_miner.graph.coverage import days_without_logs, statement_texts
 from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.history import histories
 from lineage_miner.graph.names import Node
-from lineage_miner.graph.sql_words import bare_words, choice_of_rows
+from lineage_miner.graph.sql_words import bare_words, choice_of_rows, plainly
 from lineage_miner.graph.statements import excerpts
 from lineage_miner.graph.times import Moment, minute, start_of
 from lineage_miner.graph.walk import Row, path_to
@@ -74,9 +75,12 @@ def _changes(inquiry: Inquiry, cone: Cone, start: datetime) -> Iterator[Suspect]
             if row["at"] and row["at"] >= start
             if row["breaking"] or row["column"]
             if row["kind"] != "schedule" or row["action"] == "changed"
+            if not _is_only_respelt(row)
         ]
         for row in changes:
             before, after, weight = row["before"], row["after"], _WEIGHTS[row["kind"]] if row["breaking"] else _HARMLESS
+            if row["kind"] == "source" and cone.is_around_a_failure(row["asset"], row["at"], _ONE_LOAD):
+                weight = _PROBABLY_ELSEWHERE  # a table that is emptied first loses its sources when its load fails
             if row["change"] == "statement changed":
                 near = [c for c in changes if c is not row and c["breaking"] and abs(c["at"] - row["at"]) <= _ONE_LOAD]
                 if near and choice_of_rows(bare_words(before or "")) == choice_of_rows(bare_words(after or "")):
@@ -94,6 +98,15 @@ def _changes(inquiry: Inquiry, cone: Cone, start: datetime) -> Iterator[Suspect]
             )
 
 
+def _is_only_respelt(change: Row) -> bool:
+    before, after = change["before"], change["after"]
+    if change["kind"] != "logic" or not (before and after):
+        return False
+    if change["change"] == "statement changed":
+        return bare_words(before) == bare_words(after)
+    return ";" not in change["change"] and {*map(plainly, before.split("; "))} == {*map(plainly, after.split("; "))}
+
+
 def _unshared(formula: str, other: str) -> str | None:
     return "; ".join(part for part in formula.split("; ") if part not in other.split("; ")) or None
 
@@ -107,14 +120,15 @@ def _unusual_writes(inquiry: Inquiry, cone: Cone, edits: list[Suspect], start: d
         for run in signals.unusual_writes(runs_, settled_from)
         if not any(edit.asset == asset and abs(edit.at - run["at"]) <= _ONE_LOAD for edit in edits)
     ]
-    texts = statement_texts(inquiry.store, {run["shape_id"] for run in found})
+    shapes = {(run["target"], run["shape_id"]) for run in cone.runs}
+    doubted = {run["target"] for run in found}
+    texts = statement_texts(inquiry.store, {shape_id for asset, shape_id in shapes if asset in doubted})
+    spellings = Counter((asset, *bare_words(texts[id_])) for asset, id_ in shapes if id_ in texts)
     for run in found:
-        words = "written by a statement that had not written it before" + f", as {run['account']}" * bool(
-            run["account"]
-        )
-        yield Suspect(
-            run["target"], run["at"], "unusual_write", words, _UNUSUAL, run["job"], after=texts.get(run["shape_id"])
-        )
+        text, by = texts.get(run["shape_id"]), f", as {run['account']}" if run["account"] else ""
+        if spellings[(run["target"], *bare_words(text or ""))] < 2:  # or else it is an old one with new aliases
+            words = f"written by a statement that had not written it before{by}"
+            yield Suspect(run["target"], run["at"], "unusual_write", words, _UNUSUAL, run["job"], after=text)
 
 
 def _of_runs(inquiry: Inquiry, cone: Cone, start: datetime, until: datetime) -> Iterator[Suspect]:

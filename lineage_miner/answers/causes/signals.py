@@ -128,7 +128,8 @@ def unusual_writes(runs: list[Row], settled_from: datetime) -> Iterator[Row]:
     """The runs of a statement that is new to an asset whose statements seldom are, such as one typed by hand."""
     seen: set[int | None] = set()
     for count, run in enumerate(runs):
-        if run["shape_id"] not in seen and run["at"] >= settled_from and len(seen) <= (count + 1) / 2:
+        is_new = run["shape_id"] not in seen and (count > 0 or len(runs) == 1)  # and no new job's first run
+        if is_new and run["at"] >= settled_from and len(seen) <= (count + 1) / 2:
             yield run
         seen.add(run["shape_id"])
 

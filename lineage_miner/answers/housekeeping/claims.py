@@ -59,7 +59,10 @@ def housekeeping(inquiry: Inquiry, days: int) -> Housekeeping:
     usage = Usage(inquiry, first, last)
     # No log shows who opens an export, a dashboard or a model, so they count as used.
     ends = [Node(asset) for asset in (everything - tables) | usage.used]
-    alive = {node.asset for node in (*ends, *inquiry.tracer.reach(ends, "upstream"))}
+    above = inquiry.tracer_of_the_past.reach(
+        ends, "upstream", passes=lambda near, hop, far: hop.valid_to is None or hop.valid_to.date() >= first
+    )
+    alive = {node.asset for node in (*ends, *above)}
     alive |= {new for new in tables - alive if not alive.isdisjoint(inquiry.tracer.former_names(new) - everything)}
     hops = inquiry.tracer.hops([Node(asset) for asset in tables], "upstream")
     sources = {asset: {hop.far for hop in hops[Node(asset)]} for asset in tables}
@@ -94,7 +97,12 @@ def _unused_columns(inquiry: Inquiry, tables: set[str], usage: Usage) -> Iterato
     unread = listed.filter(pc.not_equal(listed["column"], STAR)).join(used, ["asset", "column"], join_type="left anti")
     nodes = list(map(Node, unread["asset"].to_pylist(), unread["column"].to_pylist()))
     hops = inquiry.tracer.hops(nodes, "downstream")  # a view that stands on it, or a job that runs seldom
-    yield from (Claim("unused_column", *node, "nothing reads it", []) for node in nodes if not hops[node])
+    renamed = {node: olds for node in nodes if (olds := inquiry.tracer.formerly(node))}
+    of_old = among(used, "asset", [old.asset for olds in renamed.values() for old in olds]).to_pylist()
+    read = {Node(**row) for row in of_old}
+    for node in nodes:
+        if not hops[node] and read.isdisjoint(renamed.get(node, ())):
+            yield Claim("unused_column", *node, "nothing reads it", [])
 
 
 def _backed(inquiry: Inquiry, claims: list[Claim], first: date, last: date) -> Housekeeping:

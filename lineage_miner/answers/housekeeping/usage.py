@@ -38,7 +38,8 @@ class Usage:
         for read in reads:
             named, text = [*read["via"], read["asset"]][0], texts.get(read["shape_id"])
             is_by_its_job = (read["consumer"], named) in building and text is not None and not is_query(text)
-            if not (is_by_its_job or (read["shape_id"] is not None and (read["shape_id"], named) in building)):
+            is_to_build = is_by_its_job or (read["shape_id"] is not None and (read["shape_id"], named) in building)
+            if not is_to_build or " returning " in (text or "").lower():
                 self.used.add(read["asset"])
             if text and text.startswith(_STATED) and " -> " not in text:
                 self.read_blindly.add(read["asset"])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lineage_miner.answers.impact.dependents import recent_statements
-from lineage_miner.answers.impact.scripts import Outcome
+from lineage_miner.answers.impact.scripts import Outcome, Script
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.graph.changes import Change, State, compare
 from lineage_miner.graph.coverage import statement_texts
@@ -18,12 +18,12 @@ from lineage_miner.graph.statements import excerpts, only_adds
 from lineage_miner.graph.walk import Row
 from lineage_miner.model import STAR
 from lineage_miner.replay.flows import edges_into, sources_of
-from lineage_miner.store.selections import Among
+from lineage_miner.store.selections import Among, during
 
 _WRITES = ("delete", "insert", "merge", "truncate", "update")
 
 
-def differences(inquiry: Inquiry, asset: str, outcome: Outcome, text: str) -> Iterator[Change]:
+def differences(inquiry: Inquiry, asset: str, outcome: Outcome, script: Script) -> Iterator[Change]:
     store, moment = inquiry.store, inquiry.moment
     edges, column_edges = (
         holding(store.select(table, where=[Among("target", [asset])]), moment).to_pylist()
@@ -52,10 +52,27 @@ def differences(inquiry: Inquiry, asset: str, outcome: Outcome, text: str) -> It
     found = [change._replace(job=job) for change in compare(before, after) if (job and outcome.links) or change.column]
     yield from found
     if job and outcome.links:
+        if script.says_how_it_writes and outcome.is_rebuilt != _rebuilds(inquiry, asset, job):
+            words = (
+                "now replaces the rows that it added to"
+                if outcome.is_rebuilt
+                else "now adds to the rows that it replaced"
+            )
+            yield Change(None, "logic", "changed", words, True, job=job)
+            return
         running = statement_texts(store, _running(inquiry, asset, job, before.edges))
         lately = [words for each, words in recent_statements(inquiry, asset) if each == job]
-        of_the_text = _of_the_text(asset, list(running.values()), lately, text, found)
+        of_the_text = _of_the_text(asset, list(running.values()), lately, script.text, found)
         yield from (change._replace(job=job) for change in of_the_text)
+
+
+def _rebuilds(inquiry: Inquiry, asset: str, job: str) -> bool:
+    """Whether the job cleared the table on the last day on which it wrote it."""
+    where = [Among("target", [asset]), Among("job", [job]), *during(None, inquiry.moment)]
+    last = {
+        run["action"]: run["day"] for run in inquiry.store.totals("runs", ["action"], {"day": "max"}, where).to_pylist()
+    }
+    return any(action != "add" and day == max(last.values()) for action, day in last.items() if action in FILLING)
 
 
 def _running(inquiry: Inquiry, asset: str, job: str, edges: list[Row]) -> set[int | None]:

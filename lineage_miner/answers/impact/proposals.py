@@ -78,7 +78,7 @@ def _changes(inquiry: Inquiry, script: Script) -> Iterator[Row]:
     for asset, outcome in sorted(script.outcomes.items()):
         found: Iterable[Change] = ()
         if inquiry.type(asset) and asset not in inquiry.absent:
-            found = differences(inquiry, asset, outcome, script.text)
+            found = differences(inquiry, asset, outcome, script)
             script.doubts += _unknown_columns(inquiry, asset, outcome)
         elif outcome.is_rebuilt or outcome.links is not None or outcome.is_renamed_to:
             found = [Change(None, "schema", "added", _NEW, False)]

@@ -64,6 +64,11 @@ class Script:
         self._apply_what_moves_no_data()
         self.doubts += self._not_followed()
 
+    @property
+    def says_how_it_writes(self) -> bool:
+        """A dbt model or a file with only a query leaves that to a tool."""
+        return not self.code.target and not self.text.lower().startswith("create view")
+
     def _asset(self, name: str) -> str:
         """With no schema given, a bare name means the one table that has it."""
         qualifier, _, last = name.rpartition(".")
@@ -116,7 +121,8 @@ class Script:
     def _apply_what_moves_no_data(self) -> None:
         """Lineage has no word for a column's new type, a lost partition or a dropped schema. Readers do notice."""
         for name, actions in _ALTER.findall(self.text):
-            asset = self._asset(_unquoted(name))
+            home = self.code.schema.partition(",")[0] + "." if self.code.schema and "." not in name else ""
+            asset = self._asset(home + _unquoted(name))
             if _LOSES_ROWS.search(actions):
                 self.outcomes.setdefault(asset, Outcome()).note = "loses a partition"
             elif _RETYPES.search(actions):

@@ -14,6 +14,7 @@ from lineage_miner.answers.rules.paths import no_path
 from lineage_miner.errors import ConfigError, UnknownNameError
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.walk import Reached, Row, path_to
+from lineage_miner.naming.patterns import is_literal
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -101,15 +102,14 @@ def _layers(inquiry: Inquiry, test: Layers) -> Judged:
 def _critical(inquiry: Inquiry, test: Critical) -> Judged:
     named = assets_meant(inquiry, test.assets)
     assets = sorted(named - inquiry.absent)
-    if not assets:
-        return Judged([Finding(asset, f"{asset} is not there", []) for asset in named], [])
+    missing = named & inquiry.absent & (assets_meant(inquiry, filter(is_literal, test.assets)) if assets else named)
     hops, fresh = (
         inquiry.tracer.hops(list(map(Node, assets)), "upstream"),
         freshness(inquiry, assets, test.fresh_within),
     )
     gaps = inquiry.doubts.about(assets, reads=False)
     doubted = {asset for gap in gaps for asset in gap["names"] or assets}
-    findings = []
+    findings = [Finding(asset, f"{asset} is not there", []) for asset in missing]
     for asset in assets:
         if not inquiry.owner(asset):
             findings.append(Finding(asset, f"{asset} has no owner", []))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lineage_miner.answers.inquiry import Inquiry
+from lineage_miner.answers.lingering import STILL, Lingering
 from lineage_miner.answers.rules.findings import Finding, Judged
 from lineage_miner.errors import ConfigError
 from lineage_miner.graph.names import Node
@@ -35,9 +36,26 @@ def no_path(inquiry: Inquiry, sources: set[Node], targets: set[Node], gates: set
             reached = _through_no_column(inquiry, {node for node in group if not node.column}, is_open) | reached
         on_the_way |= {node.asset for node in reached}
         found = dict(_findings(reached, group, targets)) | found
+    found = dict(_left_over(inquiry, sources, targets, is_open, by_column=by_column)) | found
     on_the_way |= {node.asset for node in tracer.reach(map(Node, aimed_at), "upstream", passes=is_open)}
     of_columns = by_column or any(node.column for node in sources)
     return Judged(list(found.values()), inquiry.doubts.about(on_the_way, columns=of_columns, reads=False))
+
+
+def _left_over(
+    inquiry: Inquiry, sources: set[Node], targets: set[Node], is_open: Passes, *, by_column: bool
+) -> Iterator[tuple[Node, Finding]]:
+    """What came by a way that is no longer there, as through a table that has been dropped."""
+    starts = {Node(node.asset, STAR) if by_column and not node.column else node for node in sources}
+    lingering = Lingering(inquiry, starts)
+    for start in starts:
+        reached, until = lingering.reach(start, is_open)
+        for node, finding in _findings(reached, sources, targets):
+            if until[node] == STILL and node.asset not in inquiry.absent:
+                yield (
+                    node,
+                    finding._replace(problem=f"{node} may still hold what once came from {start}", is_sure=False),
+                )
 
 
 def _through_no_column(inquiry: Inquiry, tables: set[Node], is_open: Passes) -> Reached:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from lineage_miner.answers.doubts import gap_of_a_file
 from lineage_miner.answers.inquiry import Inquiry
+from lineage_miner.answers.lingering import STILL, Lingering
 from lineage_miner.answers.readers import readers
 from lineage_miner.answers.sensitivity.labels import labelled, stray_labels
-from lineage_miner.answers.sensitivity.lingering import STILL, Lingering
 from lineage_miner.answers.sensitivity.tokenisers import Tokenisers
 from lineage_miner.errors import ConfigError
+from lineage_miner.graph.answers import PLACES
 from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.walk import Hop, Reached, Row, path_to
@@ -21,6 +22,8 @@ from lineage_miner.model import STAR
 from lineage_miner.naming.patterns import matches
 
 _UNLABELLED = "unlabelled"
+_GONE = "gone"
+"""Such a place is not listed, but who read it is."""
 _TYPES = {"location": "export", "stage": "export"}
 
 
@@ -38,11 +41,14 @@ def sensitive(inquiry: Inquiry, name: str | None = None, label: str | None = Non
     by_node = grouped(({"node": Node(place["asset"], place["column"])} | place for place in holding), "node")
     jobs = {(place["origin"], place["job"]) for place in places}
     for read in readers(inquiry, by_node, ()):
-        for place in (place for place in by_node[read.node] if (place["origin"], read.consumer) not in jobs):
+        for place in by_node[read.node]:
+            if (place["origin"], read.consumer) in jobs or read.first_seen >= place["until"]:
+                continue
             who = {"consumer": read.consumer, "type": read.tool or "consumer", "owner": read.owner, "job": None}
             how = {"depth": place["depth"] + 1, "last_read": read.last_seen, "path": [*place["path"], read.consumer]}
             how |= {"expression": None, "status": "possible" if place["status"] == "possible" else "reads"}
             places.append({key: place[key] for key in places[0]} | who | how)
+    places = [{key: place[key] for key in PLACES} for place in places if place["status"] != _GONE]
     places.sort(key=lambda p: (p["label"], p["origin"], p["depth"], p["asset"], p["column"] or "", p["consumer"] or ""))
     gaps = inquiry.doubts.about({place["asset"] for place in holding}, columns=True)
     return Spread(places, [*map(gap_of_a_file, stray_labels(inquiry)), *gaps])
@@ -52,7 +58,7 @@ def labels_reaching(inquiry: Inquiry) -> dict[Node, set[str]]:
     """With no column, or with `*`, a label is somewhere in the asset."""
     labels = defaultdict(set)
     for place in _Spreading(inquiry, labelled(inquiry)).places():
-        if place["status"] != "stopped":
+        if place["status"] not in ("stopped", _GONE):
             labels[Node(place["asset"], place["column"])].add(place["label"])
     return dict(labels)
 
@@ -92,9 +98,9 @@ class _Spreading:
         stops: dict[Node, tuple[Node, Hop]] = {}
 
         def carries(near: Node, hop: Hop, far: Node) -> bool:
-            if stopping(hop) and hop.valid_to is None:
+            if stopping(near.asset, hop) and hop.valid_to is None:
                 stops[far] = near, hop
-            return not stopping(hop)
+            return not stopping(near.asset, hop)
 
         reached, until = self._lingering.reach(origin, carries)
         bare = inquiry.tracer_of_the_past.reach(
@@ -108,14 +114,15 @@ class _Spreading:
                 "type": _TYPES.get(kind or "", kind), "owner": inquiry.owner(node.asset), "status": status,
                 "masked": node != origin and node not in bare and status != "stopped", "depth": len(path) - 1,
                 "job": hop.job, "expression": hop.expression, "last_read": None, "path": list(map(str, path)),
+                "until": until.get(node, STILL),
             }  # fmt: skip
 
         present = {node for node, end in until.items() if end == STILL and node.asset not in inquiry.absent}
         if origin in present:
             yield row(origin, Hop(""), [origin], "labelled")
-        for node in present & reached.keys():
+        for node, step in reached.items():
             path = path_to(node, reached)
-            yield row(node, reached[node].hop, path, _status(path, reached))
+            yield row(node, step.hop, path, _status(path, reached) if node in present else _GONE)
         for node, (near, hop) in stops.items():
             if near in present and node not in present:
                 yield row(node, hop, [*path_to(near, reached), node], "stopped")

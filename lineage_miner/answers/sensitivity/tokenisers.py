@@ -9,6 +9,7 @@ from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.graph.coverage import statement_texts
 from lineage_miner.graph.walk import Hop
 from lineage_miner.naming.patterns import matches
+from lineage_miner.store.selections import Among, during
 
 _CALL = re.compile(r"([\w$.]+)\s*\(")
 _NAME = re.compile(r"(?<![\w$])([^\W\d][\w$]*)(?![\w$]|\s*[(.])")
@@ -23,14 +24,19 @@ class Tokenisers:
     def __init__(self, inquiry: Inquiry, label: str) -> None:
         declared = inquiry.declarations.tokenisers if inquiry.declarations else ()
         own = [each for each in declared if not each.labels or matches(each.labels, label)]
+        self._inquiry = inquiry
         self._jobs = [each.job for each in own if each.job]
         self._functions = [each.function for each in own if each.function]
         self._text = cache(lambda shape_id: statement_texts(inquiry.store, [shape_id]).get(shape_id, ""))
         self.stopping = cache(self._stopping)
 
-    def _stopping(self, hop: Hop) -> str | None:
+    def _stopping(self, source: str, hop: Hop) -> str | None:
         """The job or function at which a label stops on this edge."""
-        if hop.job and matches(self._jobs, hop.job):
+        if (
+            hop.job
+            and matches(self._jobs, hop.job)
+            and all(matches(self._jobs, job) for job in self._writers(source, hop))
+        ):
             return hop.job
         column = (hop.near_column or "").lower()
         outside, calls = self._without_calls(hop.expression or "")
@@ -41,7 +47,15 @@ class Tokenisers:
         text = "" if hop.masked else self._text(hop.shape_id)
         if _SEVERAL_WAYS_IN.search(text) and _mentions(re.sub(_NO_VALUES, " ", self._without_calls(text)[0]), column):
             return None
-        return min(calls)
+        # What came through a temporary table may have been put there by several statements.
+        return min(calls) if hop.masked or self._without_calls(text)[1] else None
+
+    def _writers(self, source: str, hop: Hop) -> set[str]:
+        """An edge keeps only its last job. These have run it since its target was last rebuilt."""
+        where = [Among("target", [hop.far]), *during(hop.valid_from, hop.valid_to or self._inquiry.moment)]
+        runs = self._inquiry.store.totals("runs", ["job", "action", "sources"], {"at": "max"}, where).to_pylist()
+        rebuilt = [run["at"] for run in runs if run["action"] == "replace"]
+        return {run["job"] for run in runs if source in run["sources"] and run["at"] >= max(rebuilt, default=run["at"])}
 
     def _without_calls(self, text: str) -> tuple[str, dict[str, str]]:
         """What is left without the calls of declared functions, and what each function is given."""
