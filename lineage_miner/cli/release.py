@@ -11,8 +11,8 @@ from lineage_miner.cli.console import Format, FormatOption, note, show_rows
 from lineage_miner.cli.files import Output, write
 from lineage_miner.cli.questions import AsOf, Store, Version, footnote, open_graph
 from lineage_miner.graph.times import minute
+from lineage_miner.phrases import counted, listed
 from lineage_miner.reports.rows import as_json
-from lineage_miner.reports.text import counted, listed
 
 app = typer.Typer(help="Freeze what an asset was built from, and verify it later.", no_args_is_help=True)
 _EXIT_CODES = {"unchanged": 0, "changed": 1, "expired": 1, "inconclusive": 3}

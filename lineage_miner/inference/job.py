@@ -29,7 +29,8 @@ from lineage_miner.inference.sketching.cells import Hasher
 from lineage_miner.inference.verdicts import Verdicts
 from lineage_miner.mining.revision import Revision, revising
 from lineage_miner.mining.stages import Progress
-from lineage_miner.mining.summary import Summary, counted
+from lineage_miner.mining.summary import Summary
+from lineage_miner.phrases import counted
 from lineage_miner.store.frames import frame_of
 from lineage_miner.store.hint_rows import HintRow
 

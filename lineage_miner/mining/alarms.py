@@ -8,10 +8,11 @@ from dataclasses import replace
 from pyspark.sql import functions as F
 
 from lineage_miner.mining.inputs import remote_stamps
-from lineage_miner.mining.summary import Summary, counted
+from lineage_miner.mining.summary import Summary
 from lineage_miner.mining.survey import Survey
 from lineage_miner.mining.withdrawal import Withdrawal
 from lineage_miner.model import DAY, HOUR
+from lineage_miner.phrases import counted
 from lineage_miner.store.draft import Draft
 from lineage_miner.store.frames import from_day
 

@@ -9,8 +9,8 @@ from typing import Any
 from pyspark.sql import functions as F
 
 from lineage_miner.designs.design import Design
-from lineage_miner.mining.summary import counted
 from lineage_miner.model import content_id
+from lineage_miner.phrases import counted
 from lineage_miner.store.design_rows import DESIGN_TABLES
 from lineage_miner.store.draft import Draft
 from lineage_miner.store.frames import frame_of

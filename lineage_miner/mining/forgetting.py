@@ -14,8 +14,9 @@ from pyspark.sql import functions as F
 from lineage_miner.config import Config
 from lineage_miner.mining.revision import revising
 from lineage_miner.mining.stages import Progress
-from lineage_miner.mining.summary import Summary, counted
+from lineage_miner.mining.summary import Summary
 from lineage_miner.model import DAY
+from lineage_miner.phrases import counted
 from lineage_miner.store import findings
 from lineage_miner.store.draft import Draft
 from lineage_miner.store.state import PSEUDONYM, StoreState, date_of

@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from lineage_miner.mining.copies import corrections, final_statements
-from lineage_miner.mining.summary import counted
 from lineage_miner.model import Outcome
+from lineage_miner.phrases import counted
 from lineage_miner.store.draft import Draft
 from lineage_miner.store.frames import from_day
 from lineage_miner.store.publishing import in_parallel

@@ -21,8 +21,9 @@ from lineage_miner.mining.reading import FATAL, read_logs
 from lineage_miner.mining.revision import Revision, revising
 from lineage_miner.mining.shapes import add_shapes, first_day_with_new_alias
 from lineage_miner.mining.stages import Progress
-from lineage_miner.mining.summary import Summary, counted
+from lineage_miner.mining.summary import Summary
 from lineage_miner.mining.survey import Survey
+from lineage_miner.phrases import counted
 from lineage_miner.sources.files import local_path
 from lineage_miner.store.draft import Draft
 from lineage_miner.store.frames import day_literal, day_number

@@ -24,7 +24,3 @@ class Summary:
     seconds: dict[str, float] = field(default_factory=dict)
     alarms: tuple[str, ...] = ()
     """Why the run counts as failed, though its version is published."""
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

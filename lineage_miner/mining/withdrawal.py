@@ -15,7 +15,8 @@ from lineage_miner.errors import ConfigError
 from lineage_miner.mining.designs import withdraw_designs
 from lineage_miner.mining.revision import Revision, revising
 from lineage_miner.mining.stages import Progress
-from lineage_miner.mining.summary import Summary, counted
+from lineage_miner.mining.summary import Summary
+from lineage_miner.phrases import counted
 from lineage_miner.sources.files import local_path
 from lineage_miner.store.frames import day_number, from_day
 from lineage_miner.store.state import date_of, day_of

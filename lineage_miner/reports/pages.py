@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from lineage_miner.reports.text import clean, clean_lines, counted, day, listed, percent
+from lineage_miner.phrases import counted, listed
+from lineage_miner.reports.text import clean, clean_lines, day, percent
 
 _NAME_PART = re.compile(r"[^./:]*[./:]+|.+")
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from lineage_miner.mining.summary import Summary, counted
+from lineage_miner.mining.summary import Summary
+from lineage_miner.phrases import counted
 
 
 def summary_text(summary: Summary, store: str) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime as dt
 import math
 import re
-from collections.abc import Sequence
 
 from lineage_miner.reports.rows import printable
 
@@ -21,18 +20,6 @@ def clean(text: str, most: int | None = None) -> str:
 
 def clean_lines(text: str) -> str:
     return "\n".join(map(clean, text.strip("\n").split("\n")))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(items: Sequence[str], most: int) -> str:
-    """
-    >>> listed(["a", "b", "c"], 2)
-    'a, b and 1 more'
-    """
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def percent(share: float) -> str:

@@ -11,8 +11,8 @@ from lineage_miner.inference.judging.features import CHANGES, features_of
 from lineage_miner.inference.judging.matches import Findings, Match
 from lineage_miner.inference.judging.options import fitted_model, options_of
 from lineage_miner.inference.judging.stories import Story
-from lineage_miner.mining.summary import counted
 from lineage_miner.model import DAY, HOUR, MINUTE, Time
+from lineage_miner.phrases import counted
 from lineage_miner.store.hint_rows import ColumnHint, HintRow, RunnerUp
 
 _RUNNERS_UP, _NAMED = 3, 5

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from lineage_miner.phrases import counted, listed
 from lineage_miner.reports.rows import Row
-from lineage_miner.reports.text import clean, counted, listed
+from lineage_miner.reports.text import clean
 
 MOST_GAPS = 5
 

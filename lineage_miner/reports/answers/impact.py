@@ -7,11 +7,12 @@ from itertools import groupby
 from operator import itemgetter
 
 from lineage_miner.answers.impact.reach import EFFECTS, Impact
+from lineage_miner.phrases import counted
 from lineage_miner.reports import markdown
 from lineage_miner.reports.answers.gaps import MOST_GAPS, gap_in_words
 from lineage_miner.reports.markdown import code, prose
 from lineage_miner.reports.rows import Line, Row, dotted
-from lineage_miner.reports.text import clean, counted
+from lineage_miner.reports.text import clean
 
 NO_OWNER = "No owner known"
 _STYLES = {"breaks": "red", "values": "yellow", "rows": "yellow", "possible": "magenta", "stale": "dim"}

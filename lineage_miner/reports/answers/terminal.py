@@ -7,10 +7,10 @@ from itertools import groupby
 from operator import itemgetter
 
 from lineage_miner.graph.times import minute
+from lineage_miner.phrases import counted, listed
 from lineage_miner.reports.answers.gaps import MOST_GAPS, gap_in_words
 from lineage_miner.reports.answers.impact import difference
 from lineage_miner.reports.rows import Line, Row, dotted
-from lineage_miner.reports.text import counted, listed
 
 _STATUSES = {
     "possible": ("  (possibly: the logs do not tell its columns)", "magenta"),

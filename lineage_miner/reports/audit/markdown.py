@@ -9,9 +9,10 @@ from hashlib import blake2b
 from itertools import accumulate, takewhile
 
 from lineage_miner.audit.findings import Audit, Finding
+from lineage_miner.phrases import counted, listed
 from lineage_miner.reports.audit import wording
 from lineage_miner.reports.markdown import cells, code, longer_backticks, prose, table
-from lineage_miner.reports.text import clean_lines, counted, listed
+from lineage_miner.reports.text import clean_lines
 
 MAX_BYTES = 60_000
 """GitHub takes comments of up to 65,536 characters."""

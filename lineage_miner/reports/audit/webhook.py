@@ -8,9 +8,10 @@ from typing import Any
 
 from lineage_miner.audit.findings import Audit, Finding
 from lineage_miner.errors import ConfigError, LineageError
+from lineage_miner.phrases import counted
 from lineage_miner.reports.audit import wording
 from lineage_miner.reports.posting import post
-from lineage_miner.reports.text import clean, counted, day
+from lineage_miner.reports.text import clean, day
 
 # With the lengths below, these keep a message far inside Slack's 50 blocks of 3,000 characters each.
 MOST_FINDINGS, MOST_REASONS = 10, 3

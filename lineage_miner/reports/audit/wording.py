@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lineage_miner.audit.findings import Audit, Evidence, Finding
-from lineage_miner.reports.text import counted, day, listed, percent
+from lineage_miner.phrases import counted, listed
+from lineage_miner.reports.text import day, percent
 
 NO_OWNER = "No owner"
 

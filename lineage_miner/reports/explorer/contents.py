@@ -16,10 +16,11 @@ from lineage_miner.graph.edges import among, grouped
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.timeline import Link, Timeline
 from lineage_miner.model import STAR
+from lineage_miner.phrases import counted
 from lineage_miner.reports.passport.cells import NOT_KNOWN, Cell, Section, Sheet, cell, facts, several
 from lineage_miner.reports.passport.sections import sheet
 from lineage_miner.reports.rows import Row
-from lineage_miner.reports.text import clean, counted, day
+from lineage_miner.reports.text import clean, day
 
 
 class Contents:

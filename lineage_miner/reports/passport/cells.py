@@ -7,7 +7,8 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from lineage_miner.graph.times import minute
-from lineage_miner.reports.text import clean, listed
+from lineage_miner.phrases import listed
+from lineage_miner.reports.text import clean
 
 Kind = Literal["words", "name", "code", "asset", "consumer", "column", "label", "good", "warn", "bad", "unknown"]
 _MOST_LISTED, _LONGEST = 12, 1000

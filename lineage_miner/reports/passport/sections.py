@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from lineage_miner.graph.statements import excerpts
 from lineage_miner.graph.times import minute
 from lineage_miner.model import DECLARED, SQL_CODE
+from lineage_miner.phrases import counted, listed
 from lineage_miner.reports.passport.cells import NOT_KNOWN, NOTHING, Cell, Section, Sheet, cell, facts, several, when
 from lineage_miner.reports.rows import Row
-from lineage_miner.reports.text import counted, listed
 
 _MOST_CHANGES, _MOST_GAPS = 50, 20
 _METHODS = {DECLARED: "declared", SQL_CODE: "in code only"}
