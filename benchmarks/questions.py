@@ -90,7 +90,8 @@ def generate(store: Path, assets: int) -> None:
         ids = pc.binary_join_element_wise("01b2c3d4-0000-5e6f-0000-", pa.array(targets).cast(pa.string()), "")
         end = pc.if_else(pa.array(ended), START + timedelta(10), None)
         run = {"statement_id": ids, "shape_id": pa.array(targets), "last_seen": START + timedelta(29)}
-        return {"target": names.take(targets), "job": jobs.take(targets), "valid_to": end, **run}
+        ending = {"valid_to": end, "ended_by": pc.if_else(pa.array(ended), "rebuilt", None)}
+        return {"target": names.take(targets), "job": jobs.take(targets), **ending, **run}
 
     made, count = Warehouse(assets), 0
     names, columns = pa.array(map(asset, range(assets))), pa.array(map(column, range(COLUMNS)))
