@@ -44,6 +44,11 @@ SMALL_RUN = {
 _INSTALL_JAVA = f"Install Java {MIN_JAVA} or later (Debian: apt install default-jre-headless), or set JAVA_HOME to it."
 _IVY_SETTINGS = """<ivysettings><settings defaultResolver="maven"/>
 <resolvers><ibiblio name="maven" m2compatible="true" {root}/></resolvers></ivysettings>"""
+_IVY_MODULE = """<ivy-module version="2.0"><info organisation="lineage-miner" module="jars"/><dependencies>
+<dependency org="{}" name="{}" rev="{}" conf="default->default"/><exclude org="(?!{groups}).*" matcher="regexp"/>
+</dependencies></ivy-module>"""
+_DELTAS_OWN = ("io.delta", "io.unitycatalog")
+"""All else that it needs, Spark has."""
 
 
 def find_java() -> str:
@@ -95,21 +100,21 @@ def jars(settings: LocalSpark, progress: Callable[[str], None]) -> list[Path]:
 def _fetch_delta(artifact: str, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        found = from_maven(f"io.delta:{artifact}:{version('delta-spark')}", Path(scratch))
+        found = from_maven(f"io.delta:{artifact}:{version('delta-spark')}", _DELTAS_OWN, Path(scratch))
         folder.mkdir(exist_ok=True)
-        # The others are copies of what Spark has. The main jar goes last, since its presence means all are there.
-        wanted = [jar for jar in found if jar.name.startswith(("io.delta_", "io.unitycatalog_"))]
-        for jar in sorted(wanted, key=lambda jar: "delta-spark" in jar.name):
+        # The main jar goes last, since its presence means that all are there.
+        for jar in sorted(found, key=lambda jar: "delta-spark" in jar.name):
             jar.replace(folder / jar.name)
 
 
-def from_maven(coordinates: str, folder: Path) -> list[Path]:
-    """Spark's own Ivy, run once. Left to Spark, it would ask the repositories again at every start."""
-    mirror, settings = os.environ.get(MIRROR_VARIABLE), folder / "ivy.xml"
+def from_maven(coordinates: str, groups: tuple[str, ...], folder: Path) -> list[Path]:
+    """A jar, and those of some groups that it needs. Left to Spark, Ivy would ask Maven again at every start."""
+    mirror, settings, module = os.environ.get(MIRROR_VARIABLE), folder / "settings.xml", folder / "ivy.xml"
+    module.write_text(_IVY_MODULE.format(*coordinates.split(":"), groups="|".join(groups)))
     settings.write_text(_IVY_SETTINGS.format(root=f"root={quoteattr(mirror)}" if mirror else ""))
     [ivy] = Path(pyspark.__file__).parent.glob("jars/ivy-*.jar")
     command = [find_java(), "-jar", str(ivy), "-settings", str(settings), "-cache", f"{folder}/cache"]
-    command += ["-confs", "default", "-dependency", *coordinates.split(":"), "-types", "jar"]
+    command += ["-confs", "default", "-ivy", str(module), "-types", "jar"]
     command += ["-retrieve", f"{folder}/[organisation]_[artifact]-[revision].[ext]"]
     if subprocess.run(command, capture_output=True, check=False).returncode:
         raise SetupError(

@@ -55,7 +55,7 @@ def validators(scratch):
 
 def s3_connector(scratch):
     (KEPT / "s3a").mkdir(parents=True, exist_ok=True)
-    return from_maven(S3_CONNECTOR_FOR_SPARK_3, KEPT / "s3a")
+    return from_maven(S3_CONNECTOR_FOR_SPARK_3, ("org.apache.hadoop", "com.amazonaws", "org.wildfly"), KEPT / "s3a")
 
 
 def seaweedfs(scratch):
