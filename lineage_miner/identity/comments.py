@@ -39,14 +39,14 @@ def outer_comments(text: str, dialect: str) -> list[str]:
 def _run_of_comments(text: str, at: int, dialect: str) -> tuple[list[str], int]:
     """The comments from a place on, and where code resumes."""
     comments = []
-    line_marks = _line_marks(dialect)
+    marks = line_marks(dialect)
     while (at := _FILLER.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         if text.startswith("/*", at):
             if (end := _block_end(text, at, dialect)) < 0:
                 break
             comments.append(text[at + 2 : end].strip())
             at = end + 2
-        elif text.startswith(line_marks, at):
+        elif text.startswith(marks, at):
             end = _LINE_END.search(text, at).start()  # type: ignore[union-attr]
             if text[at] == "-":
                 comments.append(text[at + 2 : end].strip())
@@ -69,7 +69,7 @@ def _block_end(text: str, start: int, dialect: str) -> int:
 
 
 @cache
-def _line_marks(dialect: str) -> tuple[str, ...]:
+def line_marks(dialect: str) -> tuple[str, ...]:
     return ("--", *OTHER_LINE_COMMENTS.get(dialect, ()))
 
 
@@ -96,7 +96,7 @@ def _code(dialect: str) -> re.Pattern[str]:
         _quoted('"', dialect in DOUBLE_QUOTED_STRINGS or dialect == "clickhouse"),
         _quoted("`", False),
         r"(?<![\w$])(\$(?:[^\W\d]\w{0,62})?\$).*?(?:\1|\Z)",
-        rf"(?!/\*|{'|'.join(_line_marks(dialect))}).",
+        rf"(?!/\*|{'|'.join(line_marks(dialect))}).",
     ]
     plain = r"""[^'"`$\[#/-]*"""
     return re.compile(f"{plain}(?:(?:{'|'.join(parts)}){plain})*", re.DOTALL)

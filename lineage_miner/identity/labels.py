@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache, partial
 from hashlib import blake2b
 from typing import NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from lineage_miner.identity.comments import outer_comments
+from lineage_miner.identity.outlines import outlines
 from lineage_miner.identity.patterns import pattern
 from lineage_miner.identity.rules import CAPTURE_SEPARATOR, Rule, label_for
+from lineage_miner.identity.run_ids import STAND_IN, all_with_stand_ins, decoded, with_stand_ins
 from lineage_miner.identity.tools import CRAWLERS, ENGINE, TOOLS, Tool, tool_called
 
 MAX_VALUE_LENGTH = 200
@@ -22,6 +28,7 @@ MAX_COMMENTS = 16
 
 _ENGINE_IDS = "\x1e"
 _NOTHING = (None, None)
+_UNDECIDED = ("", None)
 _MARKS = [(mark, tool) for tool in TOOLS for mark in tool.marks]
 _PRECEDENCE = {name: place for place, name in enumerate([*sorted(CRAWLERS), *(tool.name for tool in TOOLS)])}
 _KNOWN_BY_COMMON_WORDS = ("dbt", "sqlcommenter")
@@ -31,11 +38,10 @@ _PLAIN_VALUE = re.compile(r"[\w@][\w .:/@#$+-]*")
 _STARTS_AS_PAIRS = re.compile(r"[\w@-]+(?:='|:[^\s:])")
 _PAIR = re.compile(r"(?:^|,)\s*([\w@-]+)(?:='([^']*)'|:([^,]*))")
 _KEY_AND_VALUE = re.compile(r'"key"\s*:\s*("[^"]*")\s*,\s*"value"')
-_RUN_ID = re.compile(r"""["'=: _-][0-9a-f]{8}[0-9a-f-]{4,}(?![^\W_])""")
-_STAND_IN, _TO_NINES = "9" * 8, str.maketrans("0123456789abcdef", "9" * 16)
 _regex = cache(re.compile)
 
 Labels = tuple[tuple[str, str], ...]
+_Reading = tuple[str | None, str | None]
 
 
 class _Signature(NamedTuple):
@@ -50,7 +56,7 @@ class Labeller:
         self._tag_patterns = {match.tag for match in matches if match.tag}
         self._comment_patterns = {match.comment for match in matches if match.comment}
 
-    def read(self, text: str, tag: str | None, dialect: str) -> tuple[str | None, str | None]:
+    def read(self, text: str, tag: str | None, dialect: str) -> _Reading:
         """A statement's labels as canonical JSON, and the person that it was run for.
 
         >>> Labeller().read('select 1 /* {"dag_id": "close", "run_id": "7"} */', None, "ansi")
@@ -60,9 +66,7 @@ class Labeller:
         has_comment = ("-" in text and "--" in text) or ("/" in text and "/*" in text)
         if not has_comment and not tag:
             return _NOTHING
-        comments = outer_comments(text, dialect) if has_comment else []
-        if len(comments) > 2 * MAX_COMMENTS:
-            del comments[MAX_COMMENTS:-MAX_COMMENTS]
+        comments = _comments(text, dialect) if has_comment else []
         tag, _, engine_ids = (tag or "").partition(_ENGINE_IDS)
         found: Labels = _ids(ENGINE, engine_ids) if engine_ids else ()
         if self._comment_patterns:
@@ -71,6 +75,64 @@ class Labeller:
             found += _matches("tag", self._tag_patterns, [tag.strip()]) if self._tag_patterns else ()
             comments.append(tag)  # last, as a tag outlives the statement that it was set for
         return _merged(tuple([_signature_of(comment[:MAX_COMMENT_LENGTH]) for comment in comments]), found)
+
+    def read_all(self, texts: pa.Array, tags: pa.Array, dialect: str) -> tuple[pa.Array, pa.Array]:
+        """What `read` gives for each text and tag."""
+        texts, tags = outlines(texts, dialect), tags.cast(pa.large_string()).fill_null("").cast(pa.large_binary())
+
+        def exactly(text: bytes, tag: bytes) -> _Reading:
+            return self.read(text.decode(), tag.decode(), dialect)
+
+        if self._comment_patterns or self._tag_patterns or not len(texts):  # a rule may ask for any id
+            return _for_distinct(exactly, texts, tags)
+        general = partial(_general_reading, dialect)
+        labels, persons = _for_distinct(general, all_with_stand_ins(texts), all_with_stand_ins(tags))
+        undecided = pc.equal(labels, _UNDECIDED[0]).fill_null(False)
+        if not undecided.true_count:
+            return labels, persons
+        own_labels, own_persons = _for_distinct(exactly, texts.filter(undecided), tags.filter(undecided))
+        return pc.replace_with_mask(labels, undecided, own_labels), pc.replace_with_mask(
+            persons, undecided, own_persons
+        )
+
+
+def _for_distinct(
+    read: Callable[[bytes, bytes], _Reading], texts: pa.Array, tags: pa.Array
+) -> tuple[pa.Array, pa.Array]:
+    texts, tags = texts.dictionary_encode(), tags.dictionary_encode()
+    tag_count = len(tags.dictionary)
+    pairs = pa.array(
+        texts.indices.to_numpy().astype(np.int64) * tag_count + tags.indices.to_numpy()
+    ).dictionary_encode()
+    of_text, of_tag = np.divmod(pairs.dictionary.to_numpy(), tag_count)
+    readings = list(map(read, texts.dictionary.take(of_text).to_pylist(), tags.dictionary.take(of_tag).to_pylist()))
+    labels, persons = (pa.array([each[n] for each in readings], pa.string()).take(pairs.indices) for n in (0, 1))
+    return labels, persons
+
+
+def _general_reading(dialect: str, text: bytes, tag: bytes) -> _Reading:
+    """For all the statements that differ from this one only in their runs' ids."""
+    if max(len(text), len(tag)) > MAX_COMMENT_LENGTH:  # a cut could leave too little of a stand-in to show
+        return _UNDECIDED
+    return _short_general_reading(dialect, text, tag)
+
+
+@lru_cache(maxsize=65_536)
+def _short_general_reading(dialect: str, text: bytes, tag: bytes) -> _Reading:
+    own_tag, _, engine_ids = decoded(tag).partition(_ENGINE_IDS)
+    found = _ids(ENGINE, engine_ids) if engine_ids else ()
+    sources = _comments(decoded(text), dialect) + [own_tag] * bool(own_tag)
+    signatures = tuple(filter(None, [_general_signature(with_stand_ins(source)) for source in sources]))
+    if len(signatures) < len(sources) or _shows_stand_in(value for _, value in found):
+        return _UNDECIDED
+    return _merged(signatures, found)
+
+
+def _comments(text: str, dialect: str) -> list[str]:
+    comments = outer_comments(text, dialect)
+    if len(comments) > 2 * MAX_COMMENTS:
+        del comments[MAX_COMMENTS:-MAX_COMMENTS]
+    return comments
 
 
 def with_engine_ids(tag: str | None, engine_ids: str | None) -> str | None:
@@ -89,7 +151,7 @@ def _matches(place: str, patterns: set[str], texts: list[str]) -> Labels:
 
 
 @lru_cache(maxsize=65_536)
-def _merged(signatures: tuple[_Signature, ...], found: Labels) -> tuple[str | None, str | None]:
+def _merged(signatures: tuple[_Signature, ...], found: Labels) -> _Reading:
     """The first value of each label holds."""
     labels = dict(reversed([*found, *(pair for signature in signatures for pair in signature.labels)]))
     if tools := [tool for signature in signatures for tool in signature.tools]:
@@ -99,19 +161,18 @@ def _merged(signatures: tuple[_Signature, ...], found: Labels) -> tuple[str | No
 
 
 def _signature_of(text: str) -> _Signature:
-    """Most comments differ only in a run's id. A stand-in for it shows in the result if the id mattered."""
-    return _general_signature(_RUN_ID.sub(_stand_in, text)) or _signature(text)
-
-
-def _stand_in(found: re.Match[str]) -> str:
-    return found[0].translate(_TO_NINES)
+    return _general_signature(with_stand_ins(text)) or _signature(text)
 
 
 @lru_cache(maxsize=65_536)
 def _general_signature(text: str) -> _Signature | None:
     signature = _signature(text)
     values = (signature.person or "", *(value for _, value in signature.labels))
-    return None if any(_STAND_IN in value or "~" in value for value in values) else signature
+    return None if _shows_stand_in(values) else signature
+
+
+def _shows_stand_in(values: Iterable[str]) -> bool:
+    return any(STAND_IN in value or "~" in value for value in values)
 
 
 @lru_cache(maxsize=1024)

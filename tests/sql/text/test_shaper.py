@@ -4,6 +4,7 @@ import json
 import random
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from lineage_miner.dialects import DIALECTS
@@ -99,3 +100,12 @@ def test_forgetting_changes_no_answer(monkeypatch):
     monkeypatch.setattr(shaper, "_MAX_REMEMBERED_CHARACTERS", 100)
     dialect = DIALECTS["postgres"]
     assert Shaper(dialect).shapes(STATEMENTS * 2) == [exact(text, dialect) for text in STATEMENTS * 2]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_a_batch_lists_each_shape_once(kind):
+    dialect = DIALECTS["postgres"]
+    texts = ["-", "select 1", "select $$a$$", "select  2", "select 'a'", "select 'b", "select 'c", *STATEMENTS]
+    distinct, indexes = Shaper(dialect).encoded(pa.array(texts, kind)[1:])
+    assert [distinct[index] for index in indexes.to_pylist()] == [exact(text, dialect) for text in texts[1:]]
+    assert len(distinct) == len({exact(text, dialect) for text in texts[1:]})
