@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 import pandas as pd
 
 from lineage_miner.answers.inquiry import Inquiry
-from lineage_miner.graph import answers
+from lineage_miner.graph import fields
 from lineage_miner.graph.drawing import draw
 from lineage_miner.graph.graph import Graph
 from lineage_miner.graph.pictures import surroundings
@@ -88,66 +88,66 @@ class Lineage:
 
     def consumers(self, name: str | None = None, *, as_of: Moment = None) -> pd.DataFrame:
         """Who reads an asset or a column, or anything, by name or through views."""
-        return self._frame(self._graph.consumers(name, as_of=as_of), answers.CONSUMERS, as_of)
+        return self._frame(self._graph.consumers(name, as_of=as_of), fields.CONSUMERS, as_of)
 
     def reads(self, name: str | None = None, *, as_of: Moment = None) -> pd.DataFrame:
         """How many statements each consumer ran on each day."""
-        return self._frame(self._graph.reads(name, as_of=as_of), answers.READS, as_of)
+        return self._frame(self._graph.reads(name, as_of=as_of), fields.READS, as_of)
 
     def upstream(
         self, name: str, *, depth: int | None = None, indirect: bool = False, hints: bool = False, as_of: Moment = None
     ) -> pd.DataFrame:
         """What feeds an asset or a column. `indirect` adds the columns that only filter, join, group or sort."""
         rows = self._graph.upstream(name, depth=depth, indirect=indirect, hints=hints, as_of=as_of)
-        return self._frame(rows, answers.WALK_WITH_HINTS if hints else answers.WALK, as_of)
+        return self._frame(rows, fields.WALK_WITH_HINTS if hints else fields.WALK, as_of)
 
     def downstream(
         self, name: str, *, depth: int | None = None, indirect: bool = True, hints: bool = False, as_of: Moment = None
     ) -> pd.DataFrame:
         """What an asset or a column feeds. Where a column only decides which rows there are, `column` is missing."""
         rows = self._graph.downstream(name, depth=depth, indirect=indirect, hints=hints, as_of=as_of)
-        return self._frame(rows, answers.WALK_WITH_HINTS if hints else answers.WALK, as_of)
+        return self._frame(rows, fields.WALK_WITH_HINTS if hints else fields.WALK, as_of)
 
     def edges(self, *, columns: bool = False, hints: bool = False, as_of: Moment = None) -> pd.DataFrame:
         """The edges that hold: between assets, or with `columns` between columns."""
         rows = self._graph.edges(columns=columns, hints=hints, as_of=as_of)
-        return self._frame(rows, answers.COLUMN_EDGES if columns else answers.EDGES, as_of)
+        return self._frame(rows, fields.COLUMN_EDGES if columns else fields.EDGES, as_of)
 
     def hints(self, name: str | None = None, *, as_of: Moment = None) -> pd.DataFrame:
         """What `infer` found, from or to an asset or a column, or anything: with columns, evidence and runners-up."""
-        return self._frame(self._graph.hints(name, as_of=as_of), answers.HINTS, as_of)
+        return self._frame(self._graph.hints(name, as_of=as_of), fields.HINTS, as_of)
 
     def schema(self, name: str, *, as_of: Moment = None) -> pd.DataFrame:
         """The columns of an asset, in order."""
-        return self._frame(self._graph.schema(name, as_of=as_of), answers.SCHEMA, as_of)
+        return self._frame(self._graph.schema(name, as_of=as_of), fields.SCHEMA, as_of)
 
     def describe(self, name: str | None = None, *, as_of: Moment = None) -> pd.DataFrame:
         """The owners, descriptions and labels that dbt and declarations give an asset and its columns, or all."""
-        return self._frame(self._graph.describe(name, as_of=as_of), answers.DESCRIPTIONS, as_of)
+        return self._frame(self._graph.describe(name, as_of=as_of), fields.DESCRIPTIONS, as_of)
 
     def why(self, source: str, target: str, *, as_of: Moment = None) -> pd.DataFrame:
         """Each interval in which one asset or column fed another, with its job, runs and masked statement."""
-        return self._frame(self._graph.why(source, target, as_of=as_of), answers.WHY, as_of)
+        return self._frame(self._graph.why(source, target, as_of=as_of), fields.WHY, as_of)
 
     def history(self, name: str, *, as_of: Moment = None) -> pd.DataFrame:
         """The changes to an asset or a column, oldest first, each marked breaking or not."""
-        return self._frame(self._graph.history(name, as_of=as_of), answers.HISTORY, as_of)
+        return self._frame(self._graph.history(name, as_of=as_of), fields.HISTORY, as_of)
 
     def diff(self, start: Moment | int, end: Moment | int, *, as_of: Moment = None) -> pd.DataFrame:
         """What differs between two dates, times or version numbers."""
-        return self._frame(self._graph.diff(start, end, as_of=as_of), answers.DIFF, as_of)
+        return self._frame(self._graph.diff(start, end, as_of=as_of), fields.DIFF, as_of)
 
     def versions(self, *, as_of: Moment = None) -> pd.DataFrame:
         """The versions up to this one, oldest first."""
-        return self._frame(self._graph.versions(as_of=as_of), answers.VERSIONS, None)
+        return self._frame(self._graph.versions(as_of=as_of), fields.VERSIONS, None)
 
     def coverage(self, *, as_of: Moment = None) -> pd.DataFrame:
         """How many statements were used, set aside or not understood; then the days with no logs."""
-        return self._frame(self._graph.coverage(as_of=as_of), answers.COVERAGE, as_of)
+        return self._frame(self._graph.coverage(as_of=as_of), fields.COVERAGE, as_of)
 
     def gaps(self, *, as_of: Moment = None) -> pd.DataFrame:
         """What was seen but not understood, the most frequent first."""
-        return self._frame(self._graph.gaps(as_of=as_of), answers.GAPS, as_of)
+        return self._frame(self._graph.gaps(as_of=as_of), fields.GAPS, as_of)
 
     def audit(self, *declared: File, as_of: Moment = None, baseline: File | None = None) -> pd.DataFrame:
         """The findings against some files of declarations, by rank. `attrs` has the `verdict`."""
@@ -162,7 +162,7 @@ class Lineage:
             baseline=None if baseline is None else read_baseline(Path(baseline)),
         )
         rows = [(vars(finding.evidence) if finding.evidence else {}) | vars(finding) for finding in audit.findings]
-        frame = self._frame(rows, answers.FINDINGS, as_of)
+        frame = self._frame(rows, fields.FINDINGS, as_of)
         frame.attrs |= {"verdict": audit.verdict, "inconclusive": list(audit.inconclusive), "notes": list(audit.notes)}
         if audit.inconclusive:  # so that an empty frame is not taken for a clean audit
             warnings.warn(f"The audit may have missed readers. {' '.join(audit.inconclusive)}", stacklevel=2)
@@ -203,14 +203,14 @@ class Lineage:
             warnings.warn(f"It may affect more than is seen: {'; '.join(found.doubts)}.", stacklevel=2)
         told = {"verdict": found.verdict, "changes": found.changes or [], "doubts": found.doubts, "gaps": found.gaps}
         summary = as_markdown(found, " ".join(repr(self).splitlines()))
-        return self._frame(found.affected, answers.IMPACT, as_of, **told, summary=summary)
+        return self._frame(found.affected, fields.IMPACT, as_of, **told, summary=summary)
 
     def root_cause(self, name: str, since: Moment, *, as_of: Moment = None) -> pd.DataFrame:
         """What changed upstream of a table or column `since` it was last right, the likeliest cause first."""
         from lineage_miner.answers.causes.ranking import root_cause
 
         rows, gaps = root_cause(self._inquiry(as_of), name, since)
-        return self._frame(rows, answers.CAUSES, as_of, gaps=gaps)
+        return self._frame(rows, fields.CAUSES, as_of, gaps=gaps)
 
     def sensitive(
         self, name: str | None = None, *, label: str | None = None, declared: Iterable[File] = (), as_of: Moment = None
@@ -219,7 +219,7 @@ class Lineage:
         from lineage_miner.answers.sensitivity.spread import sensitive
 
         places, gaps = sensitive(self._inquiry(as_of, declared), name, label)
-        return self._frame(places, answers.PLACES, as_of, gaps=gaps)
+        return self._frame(places, fields.PLACES, as_of, gaps=gaps)
 
     def check(self, *rules: File, declared: Iterable[File] = (), as_of: Moment = None) -> pd.DataFrame:
         """The verdict on each rule in some files. `attrs` has the `verdict` on all."""
@@ -227,7 +227,7 @@ class Lineage:
         from lineage_miner.answers.rules.judging import check, overall
 
         rows = check(self._inquiry(as_of, declared), load_rules(map(Path, rules)))
-        return self._frame(rows, answers.RULES, as_of, verdict=overall(rows))
+        return self._frame(rows, fields.RULES, as_of, verdict=overall(rows))
 
     def housekeeping(
         self, *, days: int = DEFAULT_WINDOW_DAYS, declared: Iterable[File] = (), as_of: Moment = None
@@ -236,7 +236,7 @@ class Lineage:
         from lineage_miner.answers.housekeeping.claims import housekeeping
 
         claims, gaps, first, last = housekeeping(self._inquiry(as_of, declared), days)
-        return self._frame(claims, answers.CLAIMS, as_of, gaps=gaps, first_day=first, last_day=last)
+        return self._frame(claims, fields.CLAIMS, as_of, gaps=gaps, first_day=first, last_day=last)
 
     def passport(self, name: str, *, declared: Iterable[File] = (), as_of: Moment = None) -> Row:
         """All that is known of an asset, as `describe NAME --format json` gives it."""

@@ -10,7 +10,7 @@ import typer
 
 from lineage_miner.cli.console import Format, FormatOption, note, show_lines, show_rows
 from lineage_miner.cli.questions import AsOf, Declared, Name, Store, Version, open_graph, standing
-from lineage_miner.graph import answers
+from lineage_miner.graph import fields
 from lineage_miner.model import DEFAULT_WINDOW_DAYS
 from lineage_miner.reports.answers.gaps import gap_notes
 from lineage_miner.reports.rows import Line, Row, as_json
@@ -55,7 +55,7 @@ def root_cause(
 
     inquiry = inquire(store, version, as_of)
     rows, gaps = ranking.root_cause(inquiry, name, since)
-    _show(format_, terminal.causes(rows), rows, rows, answers.CAUSES)
+    _show(format_, terminal.causes(rows), rows, rows, fields.CAUSES)
     nothing = "The logs show no change upstream since then. They do not show changed literals or wrong values,"
     nothing += " nor the timing of a job with under three earlier runs."
     close(inquiry, gaps, *([] if rows else [nothing]))
@@ -78,7 +78,7 @@ def sensitive(
 
     inquiry = inquire(store, version, as_of, declared)
     found = spread.sensitive(inquiry, name, label)
-    _show(format_, terminal.places(found.places), found._asdict(), found.places, answers.PLACES)
+    _show(format_, terminal.places(found.places), found._asdict(), found.places, fields.PLACES)
     close(inquiry, found.gaps)
 
 
@@ -102,7 +102,7 @@ def check(
     inquiry = inquire(store, version, as_of, declared)
     rows = judging.check(inquiry, loaded)
     verdict = judging.overall(rows)
-    _show(format_, terminal.verdicts(rows), {"verdict": verdict, "rules": rows}, rows, answers.RULES)
+    _show(format_, terminal.verdicts(rows), {"verdict": verdict, "rules": rows}, rows, fields.RULES)
     close(inquiry, [])
     if verdict != "pass":
         raise typer.Exit(EXIT_FOUND if verdict == "fail" else EXIT_INCONCLUSIVE)
@@ -122,6 +122,6 @@ def housekeeping(
 
     inquiry = inquire(store, version, as_of, declared)
     found = claims.housekeeping(inquiry, days)
-    _show(format_, terminal.claims(found.claims), found._asdict(), found.claims, answers.CLAIMS)
+    _show(format_, terminal.claims(found.claims), found._asdict(), found.claims, fields.CLAIMS)
     judged = f"Judged by the logs from {found.first_day} to {found.last_day}."
     close(inquiry, found.gaps, judged if found.claims else f"Nothing is unused or made twice. {judged}")

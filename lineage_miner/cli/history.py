@@ -8,7 +8,7 @@ import typer
 
 from lineage_miner.cli.console import Format, FormatOption, note, show, show_rows
 from lineage_miner.cli.questions import AsOf, Name, Store, Version, footnote, open_graph, show_answer
-from lineage_miner.graph import answers
+from lineage_miner.graph import fields
 from lineage_miner.reports.history import about_a_schema, as_changes, as_evidence
 
 Point = Annotated[str, typer.Argument(help="A date, a time, or a version such as 3 or v3.")]
@@ -23,7 +23,7 @@ def history(
     if format_ is Format.TABLE and rows:
         show(as_changes(rows))
     else:
-        show_rows(rows, format_, list(answers.HISTORY))
+        show_rows(rows, format_, list(fields.HISTORY))
     footnote(graph, as_of, rows, "The logs show no change to it.")
 
 
@@ -43,7 +43,7 @@ def diff(
     if format_ is Format.TABLE and rows:
         show(as_changes(rows))
     else:
-        show_rows(rows, format_, list(answers.DIFF))
+        show_rows(rows, format_, list(fields.DIFF))
     start, end = graph.point(a, as_of), graph.point(b, as_of)
     later = Graph(end.store)
     for caveat in Graph(start.store).caveats(as_of=start.moment):
@@ -66,7 +66,7 @@ def why(
     if format_ is Format.TABLE and rows:
         show(as_evidence(rows))
     else:
-        show_rows(rows, format_, list(answers.WHY))
+        show_rows(rows, format_, list(fields.WHY))
     footnote(graph, as_of, rows, f"The logs show no path from {graph.find(source)} to {graph.find(target)}.")
 
 
@@ -76,7 +76,7 @@ def schema(
     """List the columns of an asset."""
     graph = open_graph(store, version)
     rows = graph.schema(name, as_of=as_of)
-    show_answer(rows, format_, answers.SCHEMA, ("position", "column"))
+    show_answer(rows, format_, fields.SCHEMA, ("position", "column"))
     if rows and format_ is Format.TABLE:
         note(about_a_schema(rows[0]))
     if any(row["column"] == "*" for row in rows):
@@ -89,5 +89,5 @@ def versions(store: Store, format_: FormatOption = Format.TABLE, as_of: AsOf = N
     graph = open_graph(store, version)
     rows = graph.versions(as_of=as_of)
     shown = ("version", "published_at", "command", "statements", "logs_until", "expired", "note")
-    show_answer(rows, format_, answers.VERSIONS, shown)
+    show_answer(rows, format_, fields.VERSIONS, shown)
     footnote(graph, None, rows, "No version had been published by then.")

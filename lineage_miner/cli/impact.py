@@ -12,7 +12,7 @@ from lineage_miner.cli.answers import EXIT_FOUND, EXIT_INCONCLUSIVE, close, inqu
 from lineage_miner.cli.console import show_lines
 from lineage_miner.cli.files import write
 from lineage_miner.cli.questions import AsOf, Declared, Store, Version, standing
-from lineage_miner.graph import answers
+from lineage_miner.graph import fields
 from lineage_miner.reports.rows import as_csv, as_json
 
 
@@ -60,7 +60,7 @@ def impact(
     elif format_ is Form.JSON:
         print(as_json({"verdict": found.verdict, **vars(found)}))
     elif format_ is Form.CSV:
-        print(as_csv(found.affected, list(answers.IMPACT)), end="")
+        print(as_csv(found.affected, list(fields.IMPACT)), end="")
     else:
         print(as_markdown(found, standing(inquiry.graph, as_of)), end="")
     close(inquiry, found.gaps)

@@ -11,7 +11,7 @@ import typer
 from lineage_miner.cli import questions
 from lineage_miner.cli.console import Format, FormatOption, guarded, note, progress, show_rows
 from lineage_miner.cli.mining import Store, Verbose
-from lineage_miner.graph import answers
+from lineage_miner.graph import fields
 from lineage_miner.reports.hints import as_paragraph, flattened
 from lineage_miner.reports.rows import as_json
 
@@ -90,7 +90,7 @@ def hints(
     graph = questions.open_graph(store, version)
     rows = graph.hints(name, as_of=as_of)
     if format_ is not Format.TABLE:
-        show_rows(rows if format_ is Format.JSON else list(map(flattened, rows)), format_, list(answers.HINTS))
+        show_rows(rows if format_ is Format.JSON else list(map(flattened, rows)), format_, list(fields.HINTS))
     elif rows:
         print("\n\n".join(map(as_paragraph, rows)))
     advice = "Confirm or reject them with `infer --verdicts FILE`." if rows else "No hints; `infer` makes them."

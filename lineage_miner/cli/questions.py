@@ -10,7 +10,7 @@ import typer
 
 from lineage_miner.cli.console import Format, FormatOption, note, show_lines, show_rows
 from lineage_miner.cli.start_up import start_quickly
-from lineage_miner.graph import answers
+from lineage_miner.graph import fields
 from lineage_miner.graph.times import Moment
 from lineage_miner.reports.rows import Row, as_tree, dotted
 
@@ -80,7 +80,7 @@ def edges(
     show_answer(
         rows,
         format_,
-        answers.COLUMN_EDGES if columns else answers.EDGES,
+        fields.COLUMN_EDGES if columns else fields.EDGES,
         ("source", "target", *shown, "dormant", "overdue"),
     )
     footnote(graph, as_of, rows, "No edges.")
@@ -94,9 +94,9 @@ def _show_walk(graph: Graph, name: str, rows: list[Row], format_: Format, hints:
     if format_ is Format.TABLE:
         show_lines(as_tree(graph.find(name), rows))
     elif hints:
-        show_rows([{"method": None, "confidence": None} | row for row in rows], format_, list(answers.WALK_WITH_HINTS))
+        show_rows([{"method": None, "confidence": None} | row for row in rows], format_, list(fields.WALK_WITH_HINTS))
     else:
-        show_rows(rows, format_, list(answers.WALK))
+        show_rows(rows, format_, list(fields.WALK))
 
 
 def upstream(
@@ -146,7 +146,7 @@ def consumers(
     if format_ is Format.TABLE:
         rows = [_for_a_table(row) for row in rows]
     shown = ("consumer", "account", "statements", "cadence", "seen")
-    show_answer(rows, format_, answers.CONSUMERS, (*shown, "reads") if name else ("asset", *shown))
+    show_answer(rows, format_, fields.CONSUMERS, (*shown, "reads") if name else ("asset", *shown))
     if name and (fed := sorted({row["asset"] for row in graph.downstream(name, depth=1, as_of=as_of)})):
         more = f" and {len(fed) - _MOST_NAMED} more" if len(fed) > _MOST_NAMED else ""
         note(f"It also feeds {', '.join(fed[:_MOST_NAMED])}{more}, which may have readers of their own.")
@@ -176,7 +176,7 @@ def coverage(store: Store, format_: FormatOption = Format.TABLE, as_of: AsOf = N
     """Show how much of the log was used, set aside, or not understood."""
     graph = open_graph(store, version)
     rows = graph.coverage(as_of=as_of)
-    show_rows(rows, format_, list(answers.COVERAGE))
+    show_rows(rows, format_, list(fields.COVERAGE))
     footnote(graph, as_of, rows, "No statements.")
 
 
@@ -190,5 +190,5 @@ def gaps(store: Store, format_: FormatOption = Format.TABLE, as_of: AsOf = None,
     rows = graph.gaps(as_of=as_of)
     if format_ is Format.TABLE:
         rows = [row | {"where": _place(row), "statement": (row["statement"] or "")[:120]} for row in rows]
-    show_answer(rows, format_, answers.GAPS, ("reason", "detail", "statements", "where", "statement"))
+    show_answer(rows, format_, fields.GAPS, ("reason", "detail", "statements", "where", "statement"))
     footnote(graph, as_of, rows, "No gaps.")

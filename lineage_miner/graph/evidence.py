@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from lineage_miner.graph.answers import WHY
 from lineage_miner.graph.coverage import statement_texts
 from lineage_miner.graph.designs import Designs
 from lineage_miner.graph.edges import as_they_stood, in_order
+from lineage_miner.graph.fields import WHY
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.tracing import Tracer
 from lineage_miner.graph.walk import Direction, Row

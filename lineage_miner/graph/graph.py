@@ -7,10 +7,10 @@ import os
 
 from lineage_miner.graph import consumers, coverage, evidence, schemas
 from lineage_miner.graph import hints as inferred
-from lineage_miner.graph.answers import DESCRIPTIONS
 from lineage_miner.graph.designs import Designs
 from lineage_miner.graph.diff import Point, diff
 from lineage_miner.graph.edges import as_they_stood, in_order
+from lineage_miner.graph.fields import DESCRIPTIONS
 from lineage_miner.graph.history import history
 from lineage_miner.graph.names import Node, find
 from lineage_miner.graph.times import Moment, moment_of, version_of

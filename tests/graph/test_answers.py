@@ -11,7 +11,7 @@ from stores import moment, publish
 
 from lineage_miner import Lineage
 from lineage_miner.cli.main import main
-from lineage_miner.graph import answers
+from lineage_miner.graph import fields
 from lineage_miner.graph.graph import Graph
 
 NIGHTLY = {
@@ -168,18 +168,18 @@ def ask(store, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("question", "columns", "said"),
     [
-        ("edges", answers.EDGES, "dormant"),
-        ("edges --columns", answers.COLUMN_EDGES, "a.k"),
-        ("upstream c", answers.WALK, "a  (dormant)"),
-        ("consumers a", answers.CONSUMERS, "k (copy, filter); also via outer, inner"),
-        ("schema c", answers.SCHEMA, "position  column"),
-        ("why a b", answers.WHY, r"insert [red]2\x1b"),
-        ("why a.k b.k", answers.WHY, "dormant    since 2026-03-14"),
-        ("history b", answers.HISTORY, "no longer fed by old: rebuilt without it"),
-        ("diff 2026-03-02 v1", answers.DIFF, "breaking"),
-        ("versions", answers.VERSIONS, "mine"),
-        ("coverage", answers.COVERAGE, "no_logs"),
-        ("gaps", answers.GAPS, "unparsable"),
+        ("edges", fields.EDGES, "dormant"),
+        ("edges --columns", fields.COLUMN_EDGES, "a.k"),
+        ("upstream c", fields.WALK, "a  (dormant)"),
+        ("consumers a", fields.CONSUMERS, "k (copy, filter); also via outer, inner"),
+        ("schema c", fields.SCHEMA, "position  column"),
+        ("why a b", fields.WHY, r"insert [red]2\x1b"),
+        ("why a.k b.k", fields.WHY, "dormant    since 2026-03-14"),
+        ("history b", fields.HISTORY, "no longer fed by old: rebuilt without it"),
+        ("diff 2026-03-02 v1", fields.DIFF, "breaking"),
+        ("versions", fields.VERSIONS, "mine"),
+        ("coverage", fields.COVERAGE, "no_logs"),
+        ("gaps", fields.GAPS, "unparsable"),
     ],
 )
 def test_every_question_has_the_same_columns_in_every_format_even_when_empty(ask, question, columns, said):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.answers.readers import readers
-from lineage_miner.graph.answers import IMPACT
+from lineage_miner.graph.fields import IMPACT
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.walk import Hop, Passes, Reached, Row, Step, paths_of
 

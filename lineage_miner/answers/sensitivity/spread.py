@@ -14,8 +14,8 @@ from lineage_miner.answers.readers import readers
 from lineage_miner.answers.sensitivity.labels import labelled, stray_labels
 from lineage_miner.answers.sensitivity.tokenisers import Tokenisers
 from lineage_miner.errors import ConfigError
-from lineage_miner.graph.answers import PLACES
 from lineage_miner.graph.edges import grouped
+from lineage_miner.graph.fields import PLACES
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.walk import Hop, Reached, Row, path_to
 from lineage_miner.model import STAR

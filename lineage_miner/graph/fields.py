@@ -1,4 +1,4 @@
-"""The columns of each answer, with their pandas types, so that an empty answer has them too."""
+"""The fields of each answer, with their pandas types, so that an empty answer has them too."""
 
 from __future__ import annotations
 
