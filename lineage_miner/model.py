@@ -23,8 +23,7 @@ QUERY_LOG, OPENLINEAGE, SQL_CODE, DECLARED = "query_log", "openlineage", "sql_co
 
 DEFAULT_WINDOW_DAYS = 100
 """The days of logs by which reads are judged: enough to hold the last close of a quarter."""
-NOT_SENSITIVE = {"public", "internal", "none"}
-"""Every other label of sensitivity is sensitive."""
+_NOT_SENSITIVE = {"", "public", "internal", "none"}
 
 Time = NewType("Time", int)
 """Microseconds since 1970; a `timestamp` in a table."""
@@ -158,6 +157,15 @@ def asset_name(*parts: str | None) -> str:
     'raw."a.b"'
     """
     return ".".join(f'"{part}"' if "." in part else part for part in parts if part)
+
+
+def sensitive_labels(sensitivity: str | None) -> set[str]:
+    """Those of a list of labels that mark something as sensitive.
+
+    >>> sensitive_labels("public,internal"), sensitive_labels("Internal , PII")
+    (set(), {'pii'})
+    """
+    return {label.strip().lower() for label in (sensitivity or "").split(",")} - _NOT_SENSITIVE
 
 
 def content_id(content: bytes) -> int:

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from lineage_miner.audit.declarations import Asset, Declarations
-from lineage_miner.model import NOT_SENSITIVE, STAR
+from lineage_miner.model import STAR, sensitive_labels
 from lineage_miner.naming.patterns import AssetNames, is_literal, matches
 
 
@@ -49,7 +49,7 @@ class DeclaredAssets:
                 for column in columns:
                     if column == STAR or matches([pattern], column):
                         labels.setdefault(pattern if column == STAR else column, label)
-        return [f"{name} ({label})" for name, label in sorted(labels.items()) if _is_sensitive(label)]
+        return [f"{name} ({label})" for name, label in sorted(labels.items()) if sensitive_labels(label)]
 
     def fresh_within(self, asset: str) -> timedelta | None:
         target: timedelta | None = self._said(asset, "fresh_within")
@@ -65,7 +65,3 @@ class DeclaredAssets:
 
 def _precision(entry: Asset) -> tuple[bool, int]:
     return is_literal(entry.name), 0 if is_literal(entry.name) else len(entry.name)
-
-
-def _is_sensitive(labels: str | None) -> bool:
-    return bool(labels) and not set(str(labels).lower().split(", ")) <= NOT_SENSITIVE

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.schemas import ever_known, own_columns
-from lineage_miner.model import NOT_SENSITIVE, STAR
+from lineage_miner.model import STAR, sensitive_labels
 from lineage_miner.naming.patterns import is_literal, matches
 
 
@@ -26,7 +26,7 @@ def labelled(inquiry: Inquiry) -> dict[Node, set[str]]:
         said += ((Node(asset, name), label) for name in found)
     labels: dict[Node, set[str]] = defaultdict(set)
     for node, label in said:
-        if names := {name.strip().lower() for name in (label or "").split(",")} - {"", *NOT_SENSITIVE}:
+        if names := sensitive_labels(label):
             labels[node] |= names
     return dict(labels)
 
