@@ -56,9 +56,8 @@ def root_cause(
     inquiry = inquire(store, version, as_of)
     rows, gaps = ranking.root_cause(inquiry, name, since)
     _show(format_, terminal.causes(rows), rows, rows, fields.CAUSES)
-    nothing = "The logs show no change upstream since then. They do not show changed literals or wrong values,"
-    nothing += " nor the timing of a job with under three earlier runs."
-    close(inquiry, gaps, *([] if rows else [nothing]))
+    unseen = "Not seen: changed literals or column types, wrong values, and the timing of a job's first three runs."
+    close(inquiry, gaps, unseen if rows else f"The logs show no change upstream since then. {unseen}")
 
 
 def sensitive(
