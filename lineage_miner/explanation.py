@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -59,17 +60,20 @@ def replayed(
     catalog: str | None,
     schema: str | None,
     tables: Mapping[str, Sequence[str]] | None,
+    *,
+    as_stored: bool = False,
 ) -> list[Result]:
-    """What each statement came to."""
+    """What each statement came to. With `as_stored`, the names in `tables` are already spelt as a store has them."""
     rules = dialect_named(dialect)
     catalog, schema = _given(catalog, rules), _given(schema, rules)
     texts = [statements] if isinstance(statements, str) else list(statements)
+    known = (tables or {}) if as_stored else _folded_tables(tables or {}, rules)
     with deep_recursion():
         log = [
-            Statement(_effects(text, rules), n, catalog=catalog, schema=schema, note=n)
+            Statement(effects_of(text, rules), n, catalog=catalog, schema=schema, note=n)
             for n, text in enumerate(texts, 1)
         ]
-        given = [_table_entry(name, columns, catalog, schema, rules) for name, columns in (tables or {}).items()]
+        given = [_table_entry(name, columns, catalog, schema) for name, columns in known.items()]
         return _replayed(log, given, rules)
 
 
@@ -108,18 +112,28 @@ def _given(name: str | None, dialect: Dialect) -> str | None:
     return name and dialect.table_name(name, quoted=False)
 
 
-def _effects(text: str, dialect: Dialect) -> Effects:
+def effects_of(text: str, dialect: Dialect) -> Effects:
     try:
         return decode(SANDBOX.analyse(shape(text, dialect), dialect))
     except NotUnderstoodError as error:
         return (error.gap,)
 
 
-def _table_entry(name: str, columns: Sequence[str], catalog: str | None, schema: str | None, dialect: Dialect) -> Entry:
-    *qualifier, last = dialect.table_name(name, quoted=False).rsplit(".", 2)
+def _folded_tables(tables: Mapping[str, Sequence[str]], dialect: Dialect) -> Mapping[str, Sequence[str]]:
+    columns = (_folded(names, dialect.column_name) for names in tables.values())
+    return dict(zip(_folded(tables, dialect.table_name), columns, strict=True))
+
+
+def _folded(names: Collection[str], fold: Callable[[str, bool], str]) -> list[str]:
+    """Names that differ only in letter case keep their spelling, or they would become one."""
+    alike = Counter(name.lower() for name in names)
+    return [name if alike[name.lower()] > 1 else fold(name, False) for name in names]
+
+
+def _table_entry(name: str, columns: Sequence[str], catalog: str | None, schema: str | None) -> Entry:
+    *qualifier, last = name.rsplit(".", 2)
     key = Key(qualifier[0] if len(qualifier) > 1 else catalog, qualifier[-1] if qualifier else schema, last)
-    names = tuple(dialect.column_name(column, quoted=False) for column in columns)
-    return Entry(key, BEGINNING, Definition(names or ("*",), evidence="given"))
+    return Entry(key, BEGINNING, Definition(tuple(columns) or ("*",), evidence="given"))
 
 
 def _run(log: list[Statement], timeline: Timeline, dialect: Dialect) -> list[Result]:

@@ -21,21 +21,25 @@ def at(day, hour=2):
 class Warehouse:
     """Its logs run from 1 to 20 March. Tables are `p.s.NAME`."""
 
-    def __init__(self, **tables):
+    def __init__(self, dialect="snowflake", **tables):
+        self.dialect = dialect
         self.columns = {f"p.s.{name}": columns.split() for name, columns in tables.items()}
         names = "edges column_edges runs reads shapes gaps statements job_changes descriptions designed_edges"
         self.rows = {table: [] for table in names.split()}
         self.rows["schemas"] = [{"asset": a, "columns": c, "began_by": "export"} for a, c in self.columns.items()]
         self.unlogged = set()
 
+    def _replay(self, how, sql):
+        return how([sql], self.dialect, "p", "s", self.columns)
+
     def shape(self, sql):
-        text = shape(sql, DIALECTS["snowflake"])
+        text = shape(sql, DIALECTS[self.dialect])
         self.rows["shapes"].append({"shape_id": content_id(text.encode()), "text": text})
         return content_id(text.encode())
 
     def runs(self, sql, job=None, days=range(1, LAST_DAY + 1), hour=2, ended=None, facts=lambda day: None):
         """A statement that writes on some days. `ended` says why its edges end when its next run would have come."""
-        found, shape_id, days = explain([sql], "snowflake", "p", "s", self.columns), self.shape(sql), list(days)
+        found, shape_id, days = self._replay(explain, sql), self.shape(sql), list(days)
         hours = hour if callable(hour) else lambda day: hour
         target, action = found.edges[0]["target"], "add" if sql.startswith(("insert", "merge")) else "replace"
         run = {"job": job or target, "shape_id": shape_id}
@@ -51,13 +55,19 @@ class Warehouse:
             self.rows["runs"].append(run | told | {"at": at(day, hours(day)), "target": target, "sources": sources})
             self.rows["runs"][-1]["action"] = action
         if target not in self.columns and "/" not in target:
-            self.columns[target] = list(replayed([sql], "snowflake", "p", "s", self.columns)[0].changes[0][1].columns)
+            self.columns[target] = list(self._replay(replayed, sql)[0].changes[0][1].columns)
             kind = "view" if "view" in sql else "table"
             self.rows["schemas"].append({"asset": target, "columns": self.columns[target], "type": kind})
             self.rows["schemas"][-1]["valid_from"] = times["valid_from"]
         if "/" in target:
             self.rows["schemas"].append({"asset": target, "columns": ["*"], "type": "location"})
         self._read(found, run["job"], shape_id, [at(day, hours(day)) for day in days])
+        return self
+
+    def writes(self, table, sql, job=None, days=(LAST_DAY,), action="add"):
+        """A statement that leaves a run and no edge, as an UPDATE or rows typed in do."""
+        run = {"target": f"p.s.{table}", "job": job or f"p.s.{table}", "action": action, "shape_id": self.shape(sql)}
+        self.rows["runs"] += [run | {"at": at(day, 1)} for day in days]
         return self
 
     def nightly(self, sql, job, until_hour, ending="dropped"):
@@ -77,7 +87,7 @@ class Warehouse:
         return self
 
     def reads(self, sql, consumer, days=(LAST_DAY,), **more):
-        found = explain([sql], "snowflake", "p", "s", self.columns)
+        found = self._replay(explain, sql)
         self._read(found, consumer, self.shape(sql), [at(day, 9) for day in days], **more)
         return self
 
@@ -108,9 +118,13 @@ class Warehouse:
     def open(self, folder):
         coverage = [
             {"day": at(day).date(), "status": "no_logs" if day in self.unlogged else "used", "statements": 100}
+            | {"dialect": self.dialect}
             for day in range(1, LAST_DAY + 1)
         ]
-        assets = {row["asset"]: row.get("type", "table") for row in self.rows["schemas"]}
+        assets = {row["asset"]: "table" for row in self.rows["reads"]}
+        assets |= {row["asset"]: row.get("type", "table") for row in self.rows["schemas"]}
+        seen = {(row["asset"], row["column"]) for row in self.rows["reads"] if row["column"] not in (None, "*")}
+        self.rows["columns"] = [{"asset": asset, "column": column} for asset, column in sorted(seen)]
         tables = {table: rows for table, rows in self.rows.items() if rows} | {"coverage": coverage}
         tables["assets"] = [{"asset": name, "type": kind, "first_seen": at(1, 0)} for name, kind in assets.items()]
         logs = {"logs_from": at(1, 0), "logs_until": at(LAST_DAY, 12), "statements": 2000}

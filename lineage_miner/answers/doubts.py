@@ -33,9 +33,9 @@ def is_query(text: str) -> bool:
     return bool(_QUERY.match(text)) and not _WRITES.search(text)
 
 
-def gap_of_a_file(detail: str) -> Row:
-    """A name in one of the user's files that means nothing."""
-    told = {"reason": "unknown_name", "detail": detail, "remedy": "Mend the name."}
+def gap_of_a_name(detail: str) -> Row:
+    """A name in a question, or in one of the user's files, that no log shows."""
+    told = {"reason": "unknown_name", "detail": detail, "remedy": "Check the name, or mine a catalog export."}
     return dict.fromkeys(_SHOWN) | told | {"statements": 0, "names": []}
 
 

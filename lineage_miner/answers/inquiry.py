@@ -14,9 +14,12 @@ from lineage_miner.answers.doubts import Doubts
 from lineage_miner.errors import ConfigError
 from lineage_miner.graph.edges import holding
 from lineage_miner.graph.graph import Graph
+from lineage_miner.graph.names import Node, UnknownColumnError
+from lineage_miner.graph.schemas import own_columns
 from lineage_miner.graph.times import Moment, minute, moment_of
 from lineage_miner.graph.tracing import Tracer
 from lineage_miner.graph.walk import Row
+from lineage_miner.model import STAR
 from lineage_miner.naming.patterns import AssetNames
 
 if TYPE_CHECKING:
@@ -42,6 +45,19 @@ class Inquiry:
         first = self.store.published["logs_from"]
         if self.moment and first and self.moment < first:
             raise ConfigError(f"The logs begin on {minute(first)}: nothing is known of the time asked for.")
+
+    def node(self, name: str) -> tuple[Node, str | None]:
+        """With a caution, if it is a column that no log names but that may be behind a `select *`."""
+        try:
+            return self.graph.node(name), None
+        except UnknownColumnError as error:
+            if not self.has_unknown_columns(error.asset) or not (column := error.written.strip('"`')):
+                raise
+            node = Node(error.asset, column if column != error.written else column.lower())
+            return node, f"no log names {node}, so only what takes all of its table's columns is followed"
+
+    def has_unknown_columns(self, asset: str) -> bool:
+        return STAR in (own_columns(self.store, asset, self.moment) or [STAR])
 
     @cached_property
     def descriptions(self) -> list[Row]:

@@ -23,7 +23,11 @@ class KnownAssets:
         lowered = name.lower()
         endings = (f".{lowered}", f":{lowered}")
         found = [a for a in self._by_last_part.get(lowered.rpartition(".")[2], ()) if f".{a}".lower().endswith(endings)]
-        return [asset for asset in found if asset.lower() in (lowered, f"{system}:{lowered}")][:1] or found
+        whole = [asset for asset in found if asset.lower() == f"{system}:{lowered}"]
+        found = whole or [asset for asset in found if asset.lower() == lowered] or found
+        # Letter case decides only between names that differ in nothing else.
+        twins = {asset.lower() for asset in found if asset.endswith(name)}
+        return [asset for asset in found if asset.endswith(name) or asset.lower() not in twins]
 
     def find(self, name: str, system: str = "") -> str | None:
         return found[0] if len(found := self.meanings(name, system)) == 1 else None

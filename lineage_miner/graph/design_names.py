@@ -17,7 +17,7 @@ from lineage_miner.store.reader import StoreReader
 class DesignNames:
     def __init__(self, store: StoreReader) -> None:
         self._rules = store.asset_rules
-        self._logged: list[str] = store.table("assets")["asset"].to_pylist()
+        self._logged: dict[str, None] = dict.fromkeys(store.table("assets")["asset"].to_pylist())
         self._vouched_for = self._spelt_once(store.table("designed_edges"), store.table("descriptions"))
         self._indexes = AssetNames(self._logged), AssetNames(self._vouched_for)
         self.meanings = cache(self._meanings)
@@ -37,6 +37,9 @@ class DesignNames:
     @cached_property
     def unlogged(self) -> list[str]:
         return [name for name in self._vouched_for if not self._indexes[0].meanings(escaped(name))]
+
+    def is_logged(self, asset: str) -> bool:
+        return asset in self._logged
 
     def closest(self, name: str) -> list[str]:
         return closest(name, [*self._logged, *self._vouched_for])

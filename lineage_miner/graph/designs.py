@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from lineage_miner.graph.design_names import design_names
 from lineage_miner.graph.edges import among, holding
-from lineage_miner.graph.names import Node
+from lineage_miner.graph.names import Node, spelling
 from lineage_miner.graph.schemas import own_columns
 from lineage_miner.graph.times import holds
 from lineage_miner.graph.walk import Row
@@ -36,6 +36,7 @@ class Designs:
         self._kept = store.asset_rules.kept
         self._today = (moment or store.known_at).date()
         self._columns = cache(lambda asset: own_columns(store, asset, moment))
+        self._in_use = cache(lambda asset: among(store.table("columns"), "asset", [asset])["column"].to_pylist())
 
     def _named(self, row: Row, *ends: str) -> Row | None:
         """None where the store's rules leave an end out."""
@@ -45,9 +46,14 @@ class Designs:
             asset = meanings[0] if len(meanings) == 1 else row[end]
             if self._kept and not re.match(self._kept, asset):
                 return None
-            known = self._columns(asset) if row[key] else ()
-            row = row | {end: asset, key: next((c for c in known if c.lower() == row[key].lower()), row[key])}
+            row = row | {end: asset, key: row[key] and self._spelt(asset, row[key])}
         return row
+
+    def _spelt(self, asset: str, column: str) -> str:
+        """As the logs have it. One that they only hide behind a `*` would be in lower case further down."""
+        if (listed := spelling(column, self._columns(asset))) or not design_names(self._store).is_logged(asset):
+            return listed or column
+        return spelling(column, self._in_use(asset)) or column.lower()
 
     def _rows(self, table: Any, *ends: str) -> list[Row]:
         held = (self._named(row, *ends) for row in table.to_pylist() if holds(row, self._moment))

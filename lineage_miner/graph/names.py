@@ -19,6 +19,22 @@ class Node(NamedTuple):
         return f"{self.asset}.{self.column}" if self.column else self.asset
 
 
+class UnknownColumnError(UnknownNameError):
+    def __init__(self, message: str, asset: str = "", written: str = "") -> None:
+        super().__init__(message)
+        self.asset, self.written = asset, written
+
+
+def spelling(written: str, known: Collection[str]) -> str | None:
+    """The name as it is known, in another letter case only if not in its own.
+
+    >>> spelling("email", ["Email", "email"]), spelling("EMAIL", ["email"]), spelling("mail", ["email"])
+    ('email', 'email', None)
+    """
+    folded = written.lower()
+    return next((name for name in (written, folded, *known) if name in known and name.lower() == folded), None)
+
+
 def _tails(written: str, candidates: Collection[str]) -> list[str]:
     """The names that end with the written one, in the best way that any do: whole, same case, any case."""
     if written in candidates:
@@ -54,7 +70,7 @@ def find(name: str, assets: list[str], columns_of: Callable[[list[str] | None], 
             if (close := closest(column, known))
             else f"Known: {_listed(known) or 'none'}."
         )
-        raise UnknownNameError(f"No column {column!r} of {owners[0]} is known. {hint}")
+        raise UnknownColumnError(f"No column {column!r} of {owners[0]} is known. {hint}", owners[0], column)
     close = closest(name, assets) or (closest(table, assets) if table else [])
     hint = f"Did you mean {_listed(close)}?" if close else f"Among those known: {_listed(assets) or 'none'}."
     raise UnknownNameError(f"No asset or column is called {name!r}. {hint}")

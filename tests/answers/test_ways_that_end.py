@@ -14,13 +14,7 @@ def lineage(tmp_path_factory):
     made.runs("create table pool as select id from events", days=[2], ended="dropped")
     made.runs("create table train as select id from pool", days=[2], hour=5).reads("select id from pool", "vendor", [2])
     made.runs("insert into log select id from feed", "fill", range(1, 11)).declares("p.s.log", owner="a@example.com")
-    removal = {
-        "target": "p.s.log",
-        "job": "fill",
-        "action": "add",
-        "shape_id": made.shape("delete from log where id > 1"),
-    }
-    made.rows["runs"] += [removal | {"at": at(day, 1)} for day in range(1, 21)]
+    made.writes("log", "delete from log where id > 1", "fill", range(1, 21))
     return made.open(tmp_path_factory.mktemp("store"))
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from lineage_miner.answers.impact.dependents import recent_statements
-from lineage_miner.answers.impact.scripts import Outcome, Script
+from lineage_miner.answers.impact.outcomes import Outcome
+from lineage_miner.answers.impact.scripts import Script
+from lineage_miner.answers.impact.writers import running_statements
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.graph.changes import Change, State, compare
 from lineage_miner.graph.coverage import statement_texts
@@ -36,19 +38,19 @@ def differences(inquiry: Inquiry, asset: str, outcome: Outcome, script: Script) 
         alike, key=lambda job: (-sum(e["source"] in sources for e in edges if e["job"] == job), job), default=None
     )
     columns = own_columns(store, asset, moment) or [STAR]
-    spelt = {name.lower(): name for name in (*columns, *(edge["target_column"] or "" for edge in column_edges))}
+    known = {*columns, *(edge["target_column"] or "" for edge in column_edges)}
+    named = partial(script.spelling, known=known)
     if outcome.note:
         yield Change(None, "schema", "removed" if outcome.is_gone else "changed", outcome.note, True, job=job)
-    for old, new in outcome.alterations:
-        yield _alteration(spelt.get(old.lower(), old), new if old != new else spelt.get(old.lower(), old))
+    yield from _alterations(outcome, named)
     if outcome.links is None:
         return
     if not outcome.links or job is None:
         words = "written" if not outcome.is_rebuilt else "rebuilt" if outcome.links or outcome.columns else "emptied"
         yield Change(None, "logic", "changed", f"{words} by a statement that does not run today", True, job=job)
-    own = [[_comparable(edge) for edge in each if edge["job"] == job] for each in (edges, column_edges)]
+    own = [[_comparable(edge, script) for edge in each if edge["job"] == job] for each in (edges, column_edges)]
     before = State({"type": "", "columns": columns}, *own)
-    after = _state(asset, outcome, before, spelt, job)
+    after = _state(asset, script, before, named, job)
     found = [change._replace(job=job) for change in compare(before, after) if (job and outcome.links) or change.column]
     yield from found
     if job and outcome.links:
@@ -61,7 +63,7 @@ def differences(inquiry: Inquiry, asset: str, outcome: Outcome, script: Script) 
             yield Change(None, "logic", "changed", words, True, job=job)
             return
         running = statement_texts(store, _running(inquiry, asset, job, before.edges))
-        lately = [words for each, words in recent_statements(inquiry, asset) if each == job]
+        lately = [bare_words(each.text) for each in running_statements(inquiry, asset) if each.job == job]
         of_the_text = _of_the_text(asset, list(running.values()), lately, script.text, found)
         yield from (change._replace(job=job) for change in of_the_text)
 
@@ -84,28 +86,36 @@ def _running(inquiry: Inquiry, asset: str, job: str, edges: list[Row]) -> set[in
     return {run["shape_id"] for run in [run for run in earlier if run["job"] == job and run["action"] in FILLING][-1:]}
 
 
-def _alteration(old: str, new: str) -> Change:
-    if not old:
-        return Change(new, "schema", "added", "column added", False)
-    if old == new:
-        return Change(old, "schema", "changed", "column redefined", True)
-    return Change(old, "schema", "removed", f"column renamed to {new}" if new else "column dropped", True)
+def _alterations(outcome: Outcome, named: Callable[[str], str]) -> Iterator[Change]:
+    for old, new in outcome.alterations:
+        if not old:
+            words = "column added" + ", NOT NULL and with no default" * (new in outcome.required)
+            yield Change(new, "schema", "added", words, False)
+        elif old == new:
+            yield Change(named(old), "schema", "changed", "column redefined", True)
+        else:
+            yield Change(named(old), "schema", "removed", f"column renamed to {new}" if new else "column dropped", True)
+    for column in sorted(outcome.not_null - outcome.added):
+        yield Change(named(column), "schema", "changed", "column made NOT NULL", False)
+    if outcome.gains_constraint:
+        yield Change(None, "schema", "changed", "constraint added", False)
 
 
-def _comparable(edge: Row) -> Row:
-    """Aliases and letter case are a matter of taste."""
+def _comparable(edge: Row, script: Script) -> Row:
+    """Aliases are a matter of taste, and in most dialects so is letter case."""
     if not edge.get("source_column"):
         return edge
     expression = edge["expression"] and plainly(edge["expression"])
-    return edge | {"source_column": edge["source_column"].lower(), "expression": expression}
+    return edge | {"source_column": script.folded(edge["source_column"]), "expression": expression}
 
 
-def _state(asset: str, outcome: Outcome, before: State, spelt: dict[str, str], job: str | None) -> State:
-    def named(column: str | None) -> str | None:
-        return column and spelt.get(column.lower(), column)
-
-    links = edges_into(asset, outcome.links or frozenset()).values()
-    rows = [_comparable(link._asdict() | {"job": job, "target_column": named(link.target_column)}) for link in links]
+def _state(asset: str, script: Script, before: State, named: Callable[[str], str], job: str | None) -> State:
+    outcome = script.outcomes[asset]
+    rows = [
+        _comparable(link._asdict(), script)
+        | {"job": job, "target_column": link.target_column and named(link.target_column)}
+        for link in edges_into(asset, outcome.links or frozenset()).values()
+    ]
     columns = [named(column) for column in outcome.columns] or before.columns
     schema = {"type": "", "columns": columns, "altered_from": None}
     return State(schema, [r for r in rows if not r["source_column"]], [r for r in rows if r["source_column"]])

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lineage_miner.answers.impact.dependents import KnockOn
 from lineage_miner.answers.impact.differences import differences
+from lineage_miner.answers.impact.outcomes import Outcome
 from lineage_miner.answers.impact.reach import Impact, Proposal, impact
-from lineage_miner.answers.impact.scripts import Outcome, Script
+from lineage_miner.answers.impact.scripts import Script
+from lineage_miner.answers.impact.writers import Upset
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.audit.known_assets import KnownAssets
 from lineage_miner.designs.code import Code, code_in
@@ -46,31 +49,48 @@ def _usual_dialect(inquiry: Inquiry) -> str:
 def impact_of_code(inquiry: Inquiry, code: Iterable[Code]) -> Impact:
     known = KnownAssets(inquiry.store, inquiry.moment)
     scripts = [Script(each, known) for each in code]
-    outcomes = {asset: outcome for script in scripts for asset, outcome in script.outcomes.items()}
-    changes = [change for script in scripts for change in _changes(inquiry, script)]
-    breaking = [change for change in changes if change["breaking"]]
-    removed = {_node(c) for c in breaking if (c["kind"], c["action"]) == ("schema", "removed")}
-    rewritten = {asset for asset, outcome in outcomes.items() if outcome.is_gone or outcome.is_rebuilt}
+    made = [(script, change) for script in scripts for change in _changes(inquiry, script)]
+    changes = [change for _, change in made]
+    removed = {_node(c) for c in changes if c["breaking"] and (c["kind"], c["action"]) == ("schema", "removed")}
+    changed = {_node(change) for change in changes if change["breaking"]} - removed
+    rewritten = {
+        a: script for script in scripts for a, each in script.outcomes.items() if each.is_gone or each.is_rebuilt
+    }
     mended = {change["job"] for change in changes if change["asset"] in rewritten}
 
     def still_uses(near: Node, hop: Hop, far: Node) -> bool:
         """The same proposal may mend or drop what would break."""
-        if far.asset not in rewritten:
+        if (script := rewritten.get(far.asset)) is None:
             return True
-        links = outcomes[far.asset].links or ()
-        used = {link.source_column and link.source_column.lower() for link in links if link.source == near.asset}
-        return bool(used) and (near.column in (None, STAR) or not used.isdisjoint((STAR, str(near.column).lower())))
+        links = script.outcomes[far.asset].links or ()
+        used = {script.folded(link.source_column or "") for link in links if link.source == near.asset}
+        return bool(used) and (near.column in (None, STAR) or bool(used & {STAR, script.folded(near.column or "")}))
 
-    knock_on = KnockOn(inquiry, {asset for asset, outcome in outcomes.items() if outcome.links} | rewritten)
-    for change in (change for change in changes if change["kind"] == "schema" and change["change"] != _NEW):
-        if change["action"] != "changed" and (change["column"] or change["action"] == "removed"):
-            knock_on.follow(_node(change), is_added=change["action"] == "added")
-    proposal = Proposal(sorted(removed, key=str), knock_on.vanishing, knock_on.failing, still_uses, mended)
-    found = impact(inquiry, sorted({_node(change) for change in breaking} - removed, key=str), proposal)
+    replaced = {(c["asset"], c["job"]): script for script, c in made if script.outcomes[c["asset"]].links}
+    knock_on = KnockOn(inquiry, replaced, {*rewritten, *(asset for asset, _ in replaced)})
+    upsetting = [(script, c, upset) for script, c in made if (upset := _upset(c, script.outcomes[c["asset"]]))]
+    for script, change, upset in upsetting:
+        change["breaking"] |= knock_on.follow(_node(change), upset, script.dialect)
+    redefined = {change["asset"] for _, change, _ in upsetting}
+    proposal = Proposal(sorted(removed, key=str), knock_on.vanishing, knock_on.failing, still_uses, mended, redefined)
+    found = impact(inquiry, sorted(changed, key=str), proposal)
     found.changes = [{key: value for key, value in change.items() if key != "source"} for change in changes]
-    found.doubts[:0] = dict.fromkeys(f"{script.code.where}: {doubt}" for script in scripts for doubt in script.doubts)
+    of_scripts = [f"{script.code.where}: {doubt}" for script in scripts for doubt in script.doubts]
+    found.doubts[:0] = dict.fromkeys(of_scripts + knock_on.doubts)
     found.has_literals = any("?" in script.text for script in scripts if any(o.links for o in script.outcomes.values()))
     return found
+
+
+def _upset(change: Row, outcome: Outcome) -> Upset | None:
+    """What a change is to the statements that count on a table's definition."""
+    column, action = change["column"], change["action"]
+    if change["kind"] != "schema":
+        return None
+    if action == "added":
+        return "required" if column in outcome.required else column and "added"
+    if action == "removed":
+        return "renamed" if any(old == column and new for old, new in outcome.alterations) else "dropped"
+    return "restricted" if column or outcome.gains_constraint else None
 
 
 def _changes(inquiry: Inquiry, script: Script) -> Iterator[Row]:
@@ -79,7 +99,7 @@ def _changes(inquiry: Inquiry, script: Script) -> Iterator[Row]:
         found: Iterable[Change] = ()
         if inquiry.type(asset) and asset not in inquiry.absent:
             found = differences(inquiry, asset, outcome, script)
-            script.doubts += _unknown_columns(inquiry, asset, outcome)
+            script.doubts += [*_unknown_columns(inquiry, asset, script), *_twins(outcome)]
         elif outcome.is_rebuilt or outcome.links is not None or outcome.is_renamed_to:
             found = [Change(None, "schema", "added", _NEW, False)]
         else:
@@ -91,9 +111,18 @@ def _node(change: Row) -> Node:
     return Node(change["asset"], None if change["column"] == STAR else change["column"])
 
 
-def _unknown_columns(inquiry: Inquiry, asset: str, outcome: Outcome) -> Iterator[str]:
-    columns = {column.lower() for column in outcome.columns or own_columns(inquiry.store, asset, inquiry.moment)}
-    for old, new in outcome.alterations if columns and STAR not in columns else ():
-        if old and old.lower() not in columns:
-            yield f"the logs show no column {old} in {asset}"
-        columns.add(new.lower())
+def _unknown_columns(inquiry: Inquiry, asset: str, script: Script) -> Iterator[str]:
+    outcome = script.outcomes[asset]
+    columns = {*map(script.folded, outcome.columns or own_columns(inquiry.store, asset, inquiry.moment))}
+    if columns and STAR not in columns:
+        columns |= {new for old, new in outcome.alterations if old != new}
+        missing = {*outcome.not_null, *(old for old, _ in outcome.alterations if old)} - columns
+        yield from (f"the logs show no column {column} in {asset}" for column in sorted(missing))
+
+
+def _twins(outcome: Outcome) -> Iterator[str]:
+    """Expressions are compared in one letter case, so a swap of these in one of them would not show."""
+    used = {(link.source, link.source_column, link.expression) for link in outcome.links or () if link.expression}
+    alike = Counter((source, str(column).lower(), expression) for source, column, expression in used)
+    for source, column, _ in sorted(key for key, count in alike.items() if count > 1):
+        yield f"one expression uses columns of {source} that differ from {column} only in letter case"

@@ -50,6 +50,8 @@ class Proposal(NamedTuple):
     passes: Passes | None = None
     mended: Collection[str | None] = ()
     """The jobs whose reads of today no longer count."""
+    redefined: Collection[str] = ()
+    """The tables that a writer may no longer fit, even if their readers notice nothing."""
 
 
 def impact(inquiry: Inquiry, changed: Collection[Node], proposal: Proposal = Proposal()) -> Impact:  # noqa: B008
@@ -75,8 +77,9 @@ def impact(inquiry: Inquiry, changed: Collection[Node], proposal: Proposal = Pro
     once = {(row["asset"], row["column"], row["consumer"]): row for row in rows[::-1] if row["consumer"] not in mended}
     once |= {(hop.far, None, hop.job): _failing_job(inquiry, cause, hop) for cause, hop in proposal.failing}
     starts = [*changed, *proposal.removed]
-    assets = {node.asset for node in starts} | {asset for asset, _, _ in once}
-    gaps = inquiry.doubts.about(assets, columns=any(node.column for node in starts)) if starts else []
+    assets = {node.asset for node in starts} | {asset for asset, _, _ in once} | {*proposal.redefined}
+    columns = any(node.column for node in starts)
+    gaps = inquiry.doubts.about(assets, columns=columns, reads=bool(starts)) if assets else []
     return Impact(sorted(once.values(), key=_order), gaps, doubts=inquiry.doubts.serious(gaps))
 
 

@@ -3,77 +3,70 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from itertools import pairwise
 
+from lineage_miner.answers.impact.definitions import apply_actions
+from lineage_miner.answers.impact.outcomes import Outcome
 from lineage_miner.audit.known_assets import KnownAssets
 from lineage_miner.designs.code import Code
-from lineage_miner.dialects import dialect_named
+from lineage_miner.dialects import Dialect, dialect_named
 from lineage_miner.explanation import replayed
-from lineage_miner.graph.sql_words import bare_words, plainly
-from lineage_miner.model import Link, NotUnderstoodError, Reason
+from lineage_miner.model import NotUnderstoodError, Reason, asset_name
 from lineage_miner.replay.flows import Change, Contents, bridged
+from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.text.shape import shape
+from lineage_miner.sql.text.tokens import Token, key_at, render, split, string_value, tokenize
 
-_NAME = r"""((?:[\w$]+|"[^"]+"|`[^`]+`)(?:\.(?:[\w$]+|"[^"]+"|`[^`]+`))*)"""
-_ALTER = re.compile(rf"\balter\s+table\s+(?:(?:if\s+exists|only)\s+)*{_NAME}\s+([^;]*)", re.IGNORECASE)
-_RETYPES = re.compile(r"^(?:alter|modify|change)\b|,\s*(?:alter|modify|change)\b", re.IGNORECASE)
-_LOSES_ROWS = re.compile(r"\b(?:drop|detach|truncate)\s+(?:if\s+exists\s+)?partition\b", re.IGNORECASE)
-_DROP_SCHEMA = re.compile(rf"\bdrop\s+(?:schema|database)\s+(?:if\s+exists\s+)?{_NAME}", re.IGNORECASE)
-_DROP_STAGE = re.compile(rf"\bdrop\s+stage\s+(?:if\s+exists\s+)?{_NAME}", re.IGNORECASE)
-_MAY_BREAK = re.compile(r"(?:drop|revoke|alter (?!session)|create (?:\w+ ){0,4}(?:function|procedure|policy|trigger))")
-_KEYWORDS = set("or replace table temp temporary transient if not exists select".split())
+_MAY_BREAK = re.compile(r"drop|revoke|alter|create (?:\w+ ){0,4}(?:function|procedure|policy|trigger|unique)\b")
+_FOLLOWED = re.compile(
+    r"alter session|drop (?:\w+ )?(?:table|view|stream)\b(?! function)"
+    r"|alter (?:\w+ )?(?:view|table) .* (?:rename to|swap with|as (?:select|with|\()|set comment)"
+)
 _DROPS = ("DROP SCHEMA", "DROP DATABASE")
 _HARMLESS_GAPS = (Reason.UNKNOWN_SCHEMA, Reason.UNQUALIFIED_NAME, Reason.OPEN_TRANSACTION)
-
-
-@dataclass
-class Outcome:
-    """What becomes of one asset."""
-
-    is_gone: bool = False
-    is_rebuilt: bool = False
-    links: frozenset[Link] | None = None
-    """What is put into it, if it is written."""
-    columns: tuple[str, ...] = ()
-    """Where it is defined anew."""
-    alterations: list[tuple[str, str]] = field(default_factory=list)
-    """Each a column's old and new name. Either may be empty; they are equal where only its definition changes."""
-    is_renamed_to: bool = False
-    note: str | None = None
-    """Another way in which all of it changes."""
 
 
 class Script:
     def __init__(self, code: Code, known: KnownAssets) -> None:
         self.code, self._known = code, known
-        self._dialect = dialect_named(code.dialect)
+        self.dialect = dialect_named(code.dialect)
         self.outcomes: dict[str, Outcome] = {}
+        self._made: set[str] = set()
+        """The last parts of the names of the tables that it makes for itself."""
         self.doubts = [code.doubt] if code.doubt else []
         try:
-            self.text = shape(code.sql, self._dialect)
+            self.text = shape(code.sql, self.dialect)
         except NotUnderstoodError:
             self.text = ""
         tables, database = known.setting_of(code)
-        self._tables = {name.lower(): columns for name, columns in tables.items()}
-        for result in replayed([code.sql] if code.sql else [], code.dialect, database, code.schema, tables):
+        statements = [code.sql] if code.sql else []
+        for result in replayed(statements, code.dialect, database, code.schema, tables, as_stored=True):
             gaps = (g for g in result.gaps if g.reason not in _HARMLESS_GAPS and not g.detail.startswith(_DROPS))
             self.doubts += sorted(f"{gap.reason.value} {gap.detail}".strip() for gap in gaps)
             for _, change in result.changes:
                 self._apply(change)
         self._apply_what_moves_no_data()
-        self.doubts += self._not_followed()
 
     @property
     def says_how_it_writes(self) -> bool:
         """A dbt model or a file with only a query leaves that to a tool."""
         return not self.code.target and not self.text.lower().startswith("create view")
 
+    def folded(self, column: str) -> str:
+        """The same for all the names that its dialect takes for one column."""
+        return column.lower() if self.dialect.column_case == "lower" else column
+
+    def spelling(self, column: str, known: Collection[str]) -> str:
+        """As the store has it."""
+        same = (name for name in sorted(known) if self.folded(name) == self.folded(column))
+        return column if column in known else next(same, column)
+
     def _asset(self, name: str) -> str:
         """With no schema given, a bare name means the one table that has it."""
         qualifier, _, last = name.rpartition(".")
         is_bare = not self.code.schema and f"{qualifier.rpartition('.')[2]}.".lower() not in self.text.lower()
-        meanings = self._known.meanings(name, self._dialect.engine) or (self._known.meanings(last) if is_bare else [])
+        meanings = self._known.meanings(name, self.dialect.engine) or (self._known.meanings(last) if is_bare else [])
         if (
             len(meanings) > 1
             and (doubt := f"{last} could mean {' or '.join(meanings[:3])}; give --schema") not in self.doubts
@@ -92,6 +85,7 @@ class Script:
         elif change.verb == "add":
             outcome.links = (outcome.links or frozenset()) | links
         elif change.verb == "replace":
+            self._made.update(() if self._known.meanings(asset) else [asset.rpartition(".")[2]])
             self.outcomes[asset] = Outcome(False, True, links, change.columns or outcome.columns, outcome.alterations)
         else:
             other = self._asset(change.other or "")
@@ -119,41 +113,68 @@ class Script:
             del self.outcomes[asset]
 
     def _apply_what_moves_no_data(self) -> None:
-        """Lineage has no word for a column's new type, a lost partition or a dropped schema. Readers do notice."""
-        for name, actions in _ALTER.findall(self.text):
-            home = self.code.schema.partition(",")[0] + "." if self.code.schema and "." not in name else ""
-            asset = self._asset(home + _unquoted(name))
-            if _LOSES_ROWS.search(actions):
-                self.outcomes.setdefault(asset, Outcome()).note = "loses a partition"
-            elif _RETYPES.search(actions):
-                outcome = self.outcomes.setdefault(asset, Outcome())
-                outcome.alterations += list(self._retyped(asset, actions, outcome))
-                outcome.note = outcome.note or (None if outcome.alterations else "altered")
-        for name in map(_unquoted, _DROP_SCHEMA.findall(self.text)):
-            inside = self._known.inside(name, self.code.database)
-            self.doubts += [] if inside else [f"no log shows anything in {name}"]
-            self.outcomes |= {asset: Outcome(is_gone=True, note=f"dropped with {name}") for asset in inside}
-        for name in map(_unquoted, _DROP_STAGE.findall(self.text)):
-            if stage := self._known.find(name, self._dialect.engine):
-                self.outcomes[stage] = Outcome(is_gone=True, note="dropped")
-
-    def _not_followed(self) -> Iterator[str]:
-        """Dropping a function or adding a policy changes no table, and may yet break what reads one."""
-        statements = [plainly(statement).split() for statement in self.text.split(";") if statement.strip()]
-        names = {bare_words(asset)[-1] for asset in self.outcomes}
-        names |= {word for words in statements if words[0] == "create" and "table" in words[:6] for word in words[1:9]}
-        for words in statements:
-            said = " ".join(words[:6])
-            is_of_a_table = not {*re.findall(r"[\w$]+", said)}.isdisjoint(names - _KEYWORDS)
-            if _MAY_BREAK.match(said) and not (is_of_a_table or _DROP_SCHEMA.match(said) or "comment" in words[:5]):
-                yield f"what `{said}` does to readers is not known"
+        """Lineage has no word for a constraint, a dropped schema or a new policy. Readers and writers do notice."""
+        statements = list(_statements(self.text, self.dialect))
         if not statements and not self.doubts:
-            yield "it holds no statement"
+            self.doubts.append("it holds no statement")
+        # After a USE, `--schema` no longer says where a bare name is.
+        moves = any(words[0].key == "use" or "search_path" in (word.key for word in words) for words in statements)
+        home = None if moves else (self.code.schema or "").partition(",")[0]
+        for tokens in statements:
+            try:
+                unknown = list(self._apply_statement(Cursor(tokens, self.dialect, lambda *_: ()), home))
+            except NotUnderstoodError:
+                unknown = [render(tokens[:8])]
+            self.doubts += (f"what `{said}` does to readers and writers is not known" for said in unknown)
 
-    def _retyped(self, asset: str, actions: str, outcome: Outcome) -> Iterator[tuple[str, str]]:
-        words = {*re.findall(r"[\w$]+", actions.lower())} - {old.lower() for old, _ in outcome.alterations}
-        return ((column, column) for column in self._tables.get(asset.lower(), ()) if column.lower() in words)
+    def _apply_statement(self, cursor: Cursor, home: str | None) -> Iterator[str]:
+        """It yields what it cannot follow."""
+        verb = cursor.accept("alter table", "drop schema", "drop database", "drop stage")
+        cursor.accept_all("if exists", "only")
+        parts = cursor.name().parts if verb else ()
+        if verb == "alter table":
+            name = asset_name(home if len(parts) == 1 else None, *parts)
+            if parts[-1] not in self._made or self._known.meanings(name):
+                yield from self._alter(name, cursor)
+        elif verb == "drop stage" and (stage := self._known.find(asset_name(*parts), self.dialect.engine)):
+            self.outcomes[stage] = Outcome(is_gone=True, note="dropped")
+        elif verb in ("drop schema", "drop database"):
+            self._drop_all_in(asset_name(*parts))
+            while cursor.accept(","):
+                self._drop_all_in(asset_name(*cursor.name().parts))
+        else:
+            words = " ".join(token.key or "name" for token in cursor.tokens)
+            is_own = words.startswith("create unique") and not self._made.isdisjoint(words.partition("(")[0].split())
+            if _MAY_BREAK.match(words) and not (_FOLLOWED.match(words) or is_own):
+                yield render(cursor.tokens[:8])
+
+    def _alter(self, name: str, actions: Cursor) -> Iterator[str]:
+        if actions.accept("on cluster"):
+            actions.take()
+        asset = self._asset(name)
+        outcome = self.outcomes.get(asset, Outcome())
+        yield from (f"alter table {name} {action}" for action in apply_actions(actions, outcome))
+        if outcome != Outcome():
+            self.outcomes[asset] = outcome
+
+    def _drop_all_in(self, name: str) -> None:
+        inside = self._known.inside(name, self.code.database)
+        self.doubts += [] if inside else [f"no log shows anything in {name}"]
+        self.outcomes |= {asset: Outcome(is_gone=True, note=f"dropped with {name}") for asset in inside}
 
 
-def _unquoted(name: str) -> str:
-    return re.sub(r'["`]', "", name)
+def _statements(text: str, dialect: Dialect) -> Iterator[list[Token]]:
+    """Those in blocks and strings too. An ALTER or a DROP TABLE begins one, since T-SQL needs no semicolon."""
+    for tokens in split(tokenize(text, dialect), ";"):
+        starts = [
+            index
+            for index, token in enumerate(tokens)
+            if (index and token.key in ("alter", "drop") and key_at(tokens, index + 1) == "table")
+            or (
+                key_at(tokens, index - 1) in ("begin", "then", "else", "go")
+                and token.key in ("alter", "drop", "revoke")
+            )
+        ]
+        yield from (tokens[start:end] for start, end in pairwise([0, *starts, len(tokens)]))
+        for code in (string_value(token, dialect) for token in tokens if token.kind == "string"):
+            yield from _statements(code, dialect) if " " in code else ()

@@ -12,7 +12,7 @@ from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.errors import ConfigError
 
 _STATEMENT = re.compile(
-    r"\s*(?:--|/\*|(?:alter|begin|call|copy|create|delete|drop|execute|grant|insert|merge|rename|replace|revoke|select|set|"
+    r"\s*(?:--|/\*|(?:alter|begin|call|comment|copy|create|declare|delete|do|drop|execute|grant|insert|merge|rename|replace|revoke|select|set|"
     r"truncate|update|use|with)[\s;])",
     re.IGNORECASE,
 )
@@ -30,7 +30,10 @@ def impact_of(
     if not subjects or len({each is None for each in code}) > 1:
         raise ConfigError("Give either names of assets and columns, or SQL and files of it.")
     if code[0] is None:
-        return impact(inquiry, [inquiry.graph.node(str(name)) for name in subjects])
+        named = dict(inquiry.node(str(name)) for name in subjects)
+        found = impact(inquiry, named)
+        found.doubts += filter(None, named.values())
+        return found
     from lineage_miner.answers.impact.proposals import impact_of_code, proposed_code  # the SQL core is slow to import
 
     return impact_of_code(inquiry, proposed_code(inquiry, filter(None, code), dialect, database, schema))

@@ -21,8 +21,8 @@ def labelled(inquiry: Inquiry) -> dict[Node, set[str]]:
         columns[asset].append(column)
     for asset, pattern, label in declared:
         found = [column for column in columns[asset] if matches([pattern], column)] if pattern else [STAR]
-        if pattern and is_literal(pattern) and STAR in (own_columns(inquiry.store, asset, inquiry.moment) or [STAR]):
-            found = found or [pattern]  # no log names it, but it may be behind a `select *`
+        if pattern and is_literal(pattern) and inquiry.has_unknown_columns(asset):
+            found = found or [pattern.lower()]  # no log names it, but it may be behind a `select *`
         said += ((Node(asset, name), label) for name in found)
     labels: dict[Node, set[str]] = defaultdict(set)
     for node, label in said:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from lineage_miner.answers.doubts import gap_of_a_file
+from lineage_miner.answers.doubts import gap_of_a_name
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.answers.lingering import STILL, Lingering
 from lineage_miner.answers.readers import readers
@@ -35,7 +35,7 @@ class Spread(NamedTuple):
 def sensitive(inquiry: Inquiry, name: str | None = None, label: str | None = None) -> Spread:
     """Of all labelled columns, or those of one asset or label. One that is asked for by name needs no label."""
     inquiry.require_logs()
-    node = None if name is None else inquiry.graph.node(name)
+    node, caution = (None, None) if name is None else inquiry.node(name)
     places = list(_Spreading(inquiry, _origins(inquiry, node, label)).places())
     holding = [place for place in places if place["status"] != "stopped"]
     by_node = grouped(({"node": Node(place["asset"], place["column"])} | place for place in holding), "node")
@@ -51,7 +51,7 @@ def sensitive(inquiry: Inquiry, name: str | None = None, label: str | None = Non
     places = [{key: place[key] for key in PLACES} for place in places if place["status"] != _GONE]
     places.sort(key=lambda p: (p["label"], p["origin"], p["depth"], p["asset"], p["column"] or "", p["consumer"] or ""))
     gaps = inquiry.doubts.about({place["asset"] for place in holding}, columns=True)
-    return Spread(places, [*map(gap_of_a_file, stray_labels(inquiry)), *gaps])
+    return Spread(places, [*map(gap_of_a_name, filter(None, (caution, *stray_labels(inquiry)))), *gaps])
 
 
 def labels_reaching(inquiry: Inquiry) -> dict[Node, set[str]]:

@@ -43,9 +43,7 @@ def as_lines(impact: Impact) -> Iterator[Line]:
         yield from difference(change, " " * 10)
     yield from [[]] * bool(impact.changes)
     yield [(headline(impact), "bold")]
-    yield from (
-        [(f"  {doubt}", "yellow")] for doubt in impact.doubts if impact.changes is not None or not impact.affected
-    )
+    yield from ([(f"  {doubt}", "yellow")] for doubt in impact.doubts)
     for owner, rows in groupby(impact.affected, itemgetter("owner")):
         yield []
         yield [(owner or NO_OWNER, "bold underline")]
