@@ -107,6 +107,18 @@ def test_a_proposal_that_mends_the_users_of_a_column_does_not_break_them(lineage
     assert "board" in names(found)
 
 
+@pytest.mark.parametrize("also", [TOP, "truncate table top"])
+def test_a_proposal_mends_no_job_but_the_one_that_it_rewrites(lineage, also):
+    found = lineage.impact("alter table loop drop column amount", also, schema="s")
+    assert "back" in set(found.job[found.effect == "breaks"])
+
+
+def test_a_column_that_a_star_leaves_out_by_name_is_not_free_to_go(tmp_path):
+    lineage = Warehouse(a="k v w").reads("select * exclude (v, w) from a", "board").open(tmp_path)
+    with pytest.warns(UserWarning, match=r"board leaves p\.s\.a\.v out"):
+        assert lineage.impact("alter table s.a drop column v").attrs["verdict"] == "inconclusive"
+
+
 def test_a_dropped_schema_takes_its_tables(lineage):
     assert effects(lineage.impact("drop schema p.s cascade"))["board"] == "breaks"
 
@@ -190,7 +202,15 @@ def test_what_no_edge_shows_to_depend_on_a_change(loads, sql, expected):
 
 
 @pytest.mark.parametrize(
-    "sql", ["drop function f(int)", "alter table s.lone add row access policy p on (k)", "-- soon"]
+    "sql",
+    [
+        "drop function f(int)",
+        "alter table s.lone add row access policy p on (k)",
+        "-- soon",
+        "create or replace stage files url = 's3://other'",
+        "create or replace sequence ids",
+        "grant ownership on table s.lone to role r",
+    ],
 )
 def test_a_statement_whose_effect_is_not_followed_is_not_harmless(loads, sql):
     with pytest.warns(UserWarning, match="not known|no statement"):

@@ -72,3 +72,10 @@ def test_a_column_that_a_known_table_lacks_is_refused(uncatalogued):
 
 def test_a_mined_label_takes_the_spelling_of_the_logs(uncatalogued):
     assert names(uncatalogued.sensitive()) == ["other.town", "maps"]
+
+
+def test_a_pattern_over_columns_that_are_not_all_known_is_a_gap(uncatalogued, tmp_path):
+    (tmp_path / "d.yaml").write_text("assets: [{name: raw, columns: {'*ph*': pii}}]")
+    found = uncatalogued.sensitive("raw", declared=[tmp_path / "d.yaml"])
+    assert set(found.origin) == {"p.s.raw.phone"}
+    assert [gap["detail"].endswith("*ph* may match them") for gap in found.attrs["gaps"]] == [True]

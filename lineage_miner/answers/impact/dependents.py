@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from functools import cache
 
-from lineage_miner.answers.impact.scripts import Script
+from lineage_miner.answers.impact.successors import Successors
 from lineage_miner.answers.impact.writers import Upset, Writer, Written, column_names, running_statements
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.dialects import Dialect
@@ -16,16 +17,16 @@ from lineage_miner.graph.schemas import own_columns
 from lineage_miner.graph.sql_words import bare_words
 from lineage_miner.graph.walk import Hop
 from lineage_miner.model import STAR
-from lineage_miner.store.selections import Among
+from lineage_miner.store.selections import Among, Between, Condition
 
 _BY_POSITION = {"union", "intersect", "except", "minus"}
+_STAR_MODIFIER = re.compile(r"\*\s*(?:exclude|except)\s*(\([^()]*\)|\S+)", re.IGNORECASE)
 _COMING = ("added", "required")
 
 
 class KnockOn:
-    def __init__(self, inquiry: Inquiry, replaced: Mapping[tuple[str, str], Script], rewritten: set[str]) -> None:
-        """The proposal has new statements for the `replaced` assets and jobs, and for all of the `rewritten`."""
-        self._inquiry, self._replaced, self._rewritten = inquiry, replaced, rewritten
+    def __init__(self, inquiry: Inquiry, successors: Successors) -> None:
+        self._inquiry, self._successors = inquiry, successors
         self._running = cache(lambda asset: running_statements(inquiry, asset))
         self.vanishing: set[Node] = set()
         """The copies of removed columns that a `select *` makes, and would stop making without a word."""
@@ -41,13 +42,16 @@ class KnockOn:
                 self.failing.append((node, Hop(node.asset, job=job)))
             elif fails is None:
                 self.doubts.append(f"{job} writes {node.asset}; the logs do not show whether it still could")
+        if node.column and upset in ("dropped", "renamed"):
+            excluders = sorted(set(self._excluders(node, dialect)))
+            self.doubts += (f"{name} leaves {node} out of a `*` by name, and may fail without it" for name in excluders)
         if node.column and upset != "restricted":
             self._through_stars(node, upset, dialect)
         return known != (len(self.failing), len(self.doubts))
 
     def _writers(self, node: Node, upset: Upset, dialect: Dialect) -> Iterator[tuple[str, bool | None]]:
         for written in self._running(node.asset):
-            script = self._replaced.get((node.asset, written.job))
+            script = self._successors.of(node.asset, written.job)
             if script is None:
                 yield written.job, Writer(written, node.asset, dialect).fails(upset, node.column)
             elif upset == "required":
@@ -81,5 +85,19 @@ class KnockOn:
                 text = texts.get(shape_id, "")
                 copied = {edge["source_column"] for edge in own if edge["how"] == "copy"}
                 is_unnamed = STAR in text and str(node.column) not in column_names(text, dialect)
-                if is_unnamed and target not in self._rewritten and (columns <= copied or {node.column, STAR} & copied):
+                takes_all = columns <= copied or {node.column, STAR} & copied
+                if is_unnamed and takes_all and not self._successors.ends(target, own[0]["job"]):
                     yield Hop(target, job=own[0]["job"]), bare_words(text)
+
+    def _excluders(self, node: Node, dialect: Dialect) -> Iterator[str]:
+        """A `* EXCLUDE (a)` does not read the column, and yet may need it to be there."""
+        store = self._inquiry.store
+        where: list[Condition] = [Among("asset", [node.asset]), Among("column", [None])]
+        reads = store.totals(
+            "reads", ["consumer", "shape_id"], {}, [*where, Between("first_seen", None, self._inquiry.moment)]
+        ).to_pylist()
+        texts = statement_texts(store, {read["shape_id"] for read in reads})
+        for read in reads:
+            lists = " ".join(_STAR_MODIFIER.findall(texts.get(read["shape_id"], "")))
+            if node.column in column_names(lists, dialect) and read["consumer"] not in self._successors.mended:
+                yield read["consumer"]

@@ -10,6 +10,7 @@ from lineage_miner.model import Link
 @dataclass
 class Outcome:
     is_gone: bool = False
+    goes_with_its_schema: bool = False
     is_rebuilt: bool = False
     links: frozenset[Link] | None = None
     """What is put into it, if it is written."""

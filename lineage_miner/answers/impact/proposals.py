@@ -11,6 +11,7 @@ from lineage_miner.answers.impact.differences import differences
 from lineage_miner.answers.impact.outcomes import Outcome
 from lineage_miner.answers.impact.reach import Impact, Proposal, impact
 from lineage_miner.answers.impact.scripts import Script
+from lineage_miner.answers.impact.successors import Successors
 from lineage_miner.answers.impact.writers import Upset
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.audit.known_assets import KnownAssets
@@ -20,7 +21,7 @@ from lineage_miner.errors import ConfigError
 from lineage_miner.graph.changes import Change
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.schemas import own_columns
-from lineage_miner.graph.walk import Hop, Row
+from lineage_miner.graph.walk import Row
 from lineage_miner.model import STAR
 
 _NEW = "new: no log shows it"
@@ -53,26 +54,20 @@ def impact_of_code(inquiry: Inquiry, code: Iterable[Code]) -> Impact:
     changes = [change for _, change in made]
     removed = {_node(c) for c in changes if c["breaking"] and (c["kind"], c["action"]) == ("schema", "removed")}
     changed = {_node(change) for change in changes if change["breaking"]} - removed
-    rewritten = {
-        a: script for script in scripts for a, each in script.outcomes.items() if each.is_gone or each.is_rebuilt
-    }
-    mended = {change["job"] for change in changes if change["asset"] in rewritten}
-
-    def still_uses(near: Node, hop: Hop, far: Node) -> bool:
-        """The same proposal may mend or drop what would break."""
-        if (script := rewritten.get(far.asset)) is None:
-            return True
-        links = script.outcomes[far.asset].links or ()
-        used = {script.folded(link.source_column or "") for link in links if link.source == near.asset}
-        return bool(used) and (near.column in (None, STAR) or bool(used & {STAR, script.folded(near.column or "")}))
-
-    replaced = {(c["asset"], c["job"]): script for script, c in made if script.outcomes[c["asset"]].links}
-    knock_on = KnockOn(inquiry, replaced, {*rewritten, *(asset for asset, _ in replaced)})
+    successors = Successors(made)
+    knock_on = KnockOn(inquiry, successors)
     upsetting = [(script, c, upset) for script, c in made if (upset := _upset(c, script.outcomes[c["asset"]]))]
     for script, change, upset in upsetting:
         change["breaking"] |= knock_on.follow(_node(change), upset, script.dialect)
     redefined = {change["asset"] for _, change, _ in upsetting}
-    proposal = Proposal(sorted(removed, key=str), knock_on.vanishing, knock_on.failing, still_uses, mended, redefined)
+    proposal = Proposal(
+        sorted(removed, key=str),
+        knock_on.vanishing,
+        knock_on.failing,
+        successors.still_uses,
+        successors.mended,
+        redefined,
+    )
     found = impact(inquiry, sorted(changed, key=str), proposal)
     found.changes = [{key: value for key, value in change.items() if key != "source"} for change in changes]
     of_scripts = [f"{script.code.where}: {doubt}" for script in scripts for doubt in script.doubts]
@@ -102,7 +97,7 @@ def _changes(inquiry: Inquiry, script: Script) -> Iterator[Row]:
             script.doubts += [*_unknown_columns(inquiry, asset, script), *_twins(outcome)]
         elif outcome.is_rebuilt or outcome.links is not None or outcome.is_renamed_to:
             found = [Change(None, "schema", "added", _NEW, False)]
-        else:
+        elif not outcome.goes_with_its_schema:
             script.doubts.append(f"no log shows that {asset} is there; check its name, --database and --schema")
         yield from ({"asset": asset, **change._asdict(), "code": script.code.where} for change in found)
 

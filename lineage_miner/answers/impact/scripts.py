@@ -18,7 +18,11 @@ from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.text.shape import shape
 from lineage_miner.sql.text.tokens import Token, key_at, render, split, string_value, tokenize
 
-_MAY_BREAK = re.compile(r"drop|revoke|alter|create (?:\w+ ){0,4}(?:function|procedure|policy|trigger|unique)\b")
+_MAY_BREAK = re.compile(
+    r"(?:drop|undrop|alter|restore|remove|revoke|deny|grant ownership)\b"
+    r"|create (?:\w+ ){0,4}(?:function|procedure|policy|trigger|task|unique)\b"
+    r"|create or (?:replace|alter) (?!(?:\w+ ){0,3}(?:table|view|stream|schema|database)\b)"
+)
 _FOLLOWED = re.compile(
     r"alter session|drop (?:\w+ )?(?:table|view|stream)\b(?! function)"
     r"|alter (?:\w+ )?(?:view|table) .* (?:rename to|swap with|as (?:select|with|\()|set comment)"
@@ -86,7 +90,9 @@ class Script:
             outcome.links = (outcome.links or frozenset()) | links
         elif change.verb == "replace":
             self._made.update(() if self._known.meanings(asset) else [asset.rpartition(".")[2]])
-            self.outcomes[asset] = Outcome(False, True, links, change.columns or outcome.columns, outcome.alterations)
+            self.outcomes[asset] = Outcome(
+                is_rebuilt=True, links=links, columns=change.columns or outcome.columns, alterations=outcome.alterations
+            )
         else:
             other = self._asset(change.other or "")
             made = self.outcomes.get(other)
@@ -160,7 +166,9 @@ class Script:
     def _drop_all_in(self, name: str) -> None:
         inside = self._known.inside(name, self.code.database)
         self.doubts += [] if inside else [f"no log shows anything in {name}"]
-        self.outcomes |= {asset: Outcome(is_gone=True, note=f"dropped with {name}") for asset in inside}
+        self.outcomes |= {
+            asset: Outcome(is_gone=True, goes_with_its_schema=True, note=f"dropped with {name}") for asset in inside
+        }
 
 
 def _statements(text: str, dialect: Dialect) -> Iterator[list[Token]]:

@@ -11,11 +11,11 @@ from lineage_miner.answers.impact.reach import Impact, impact
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.errors import ConfigError
 
-_STATEMENT = re.compile(
-    r"\s*(?:--|/\*|(?:alter|begin|call|comment|copy|create|declare|delete|do|drop|execute|grant|insert|merge|rename|replace|revoke|select|set|"
-    r"truncate|update|use|with)[\s;])",
-    re.IGNORECASE,
+_VERBS = (
+    "alter begin call comment copy create declare delete deny do drop execute grant insert merge remove rename replace "
+    "restore revoke select set truncate undrop update use with"
 )
+_STATEMENT = re.compile(rf"\s*(?:--|/\*|(?:{'|'.join(_VERBS.split())})[\s;])", re.IGNORECASE)
 
 
 def impact_of(

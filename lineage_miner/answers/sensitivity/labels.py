@@ -44,7 +44,9 @@ def stray_labels(inquiry: Inquiry) -> Iterator[str]:
                 for asset in meanings[0]
                 for column in own_columns(inquiry.store, asset, inquiry.moment) or [STAR]
             }
-            for pattern in () if STAR in columns else entry.columns:
-                if not any(matches([pattern], column) for column in columns):
+            for pattern in entry.columns:
+                if STAR in columns and not is_literal(pattern):
+                    yield f"{where} has columns that are not known, and {pattern} may match them"
+                elif STAR not in columns and not any(matches([pattern], column) for column in columns):
                     yield f"{where} has no column {pattern}"
     yield from (gap["detail"] for gap in inquiry.tracer.designs.gaps() if gap["reason"] == "unknown_name")
