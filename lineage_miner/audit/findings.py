@@ -49,7 +49,7 @@ class Evidence:
     reads_by_day: tuple[int, ...] = ()
     """Statements on each of `Audit.days`, oldest first."""
     cadence: str = "ad hoc"
-    """In words, such as `daily at 02:00`."""
+    """In a word, such as `daily`."""
     scheduled: bool = False
     columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Each column and its uses, such as `filter`. For `undeclared_columns`, only those not declared."""

@@ -4,32 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from lineage_miner.cli.console import Format, FormatOption, note, show_lines, show_rows
-from lineage_miner.cli.questions import AsOf, Declared, Name, Store, Version, open_graph, standing
+from lineage_miner.cli.asking import AsOf, Declared, Name, Store, Version, close, inquire
+from lineage_miner.cli.console import EXIT_FOUND, EXIT_INCONCLUSIVE, Format, FormatOption, show_lines, show_rows
 from lineage_miner.graph import fields
 from lineage_miner.model import DEFAULT_WINDOW_DAYS
-from lineage_miner.reports.answers.gaps import gap_notes
 from lineage_miner.reports.rows import Line, Row, as_json
-
-if TYPE_CHECKING:
-    from lineage_miner.answers.inquiry import Inquiry
-
-EXIT_FOUND, EXIT_INCONCLUSIVE = 1, 3
-
-
-def inquire(store: str, version: int | None, as_of: str | None, declared: list[Path] | None = None) -> Inquiry:
-    from lineage_miner.answers.inquiry import Inquiry
-
-    return Inquiry(open_graph(store, version), as_of, declared or ())
-
-
-def close(inquiry: Inquiry, gaps: list[Row], *said: str) -> None:
-    for line in (*said, *gap_notes(gaps), standing(inquiry.graph, inquiry.moment)):
-        note(line)
 
 
 def _show(format_: Format, lines: Iterable[Line], whole: object, rows: list[Row], columns: Iterable[str]) -> None:
@@ -102,7 +85,7 @@ def check(
     rows = judging.check(inquiry, loaded)
     verdict = judging.overall(rows)
     _show(format_, terminal.verdicts(rows), {"verdict": verdict, "rules": rows}, rows, fields.RULES)
-    close(inquiry, [])
+    close(inquiry)
     if verdict != "pass":
         raise typer.Exit(EXIT_FOUND if verdict == "fail" else EXIT_INCONCLUSIVE)
 

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Annotated, Protocol
 
 import typer
 
+from lineage_miner.cli.asking import Store, Version
 from lineage_miner.cli.console import EXIT_USAGE, note, show
 from lineage_miner.cli.files import SUFFIXES, Report, plain_text, write
-from lineage_miner.cli.questions import Store, Version
 from lineage_miner.errors import ConfigError, LineageError
 
 if TYPE_CHECKING:

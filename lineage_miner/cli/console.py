@@ -19,7 +19,7 @@ from rich.style import Style
 from lineage_miner.errors import LineageError
 from lineage_miner.reports.rows import Line, as_csv, as_json, as_table, printable
 
-EXIT_USAGE, EXIT_CRASH, EXIT_INTERRUPTED = 2, 4, 130
+EXIT_FOUND, EXIT_USAGE, EXIT_INCONCLUSIVE, EXIT_CRASH, EXIT_INTERRUPTED = 1, 2, 3, 4, 130
 DEBUG_VARIABLE = "LINEAGE_MINER_DEBUG"
 _PIPED_WIDTH = 100_000  # so that no name is folded where a program may read it
 

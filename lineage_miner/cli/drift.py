@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from lineage_miner.cli.asking import AsOf, Store, Version, footnote, open_graph, show_answer
 from lineage_miner.cli.console import Format, FormatOption
-from lineage_miner.cli.questions import AsOf, Store, Version, footnote, open_graph, show_answer
 from lineage_miner.reports.rows import dotted
 
 

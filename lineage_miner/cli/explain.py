@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lineage_miner.cli.asking import with_dotted_ends
 from lineage_miner.cli.console import Format, FormatOption, note, show_rows
-from lineage_miner.cli.questions import with_dotted_ends
 from lineage_miner.errors import InputError
 from lineage_miner.reports.rows import as_json, dotted
 

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
+from lineage_miner.cli.asking import AsOf, Declared, Depth, Hints, Store, Version, close, inquire
 from lineage_miner.cli.console import note
 from lineage_miner.cli.files import Output, write
-from lineage_miner.cli.questions import AsOf, Declared, Depth, Hints, Store, Version, footnote, open_graph
 from lineage_miner.errors import ConfigError
 
 
@@ -38,7 +38,6 @@ def explore(
     version: Version = None,
 ) -> None:
     """Write the graph as a page to explore, or as Mermaid or DOT."""
-    from lineage_miner.answers.inquiry import Inquiry
     from lineage_miner.reports import explorer
 
     suffix = output.suffix.lower() if output else ""
@@ -46,11 +45,11 @@ def explore(
         raise ConfigError(f"No format ends in {suffix}. End the name in .html, .mmd, .md or .dot, or give --format.")
     if format_ is Drawing.HTML and output is None and sys.stdout.isatty():
         raise ConfigError("The explorer is a web page. Say where to put it: --output lineage.html")
-    graph = open_graph(store, version)
-    text, cut = explorer.explore(Inquiry(graph, as_of, declared or ()), name, format_.value, depth=depth, hints=hints)
+    inquiry = inquire(store, version, as_of, declared)
+    text, cut = explorer.explore(inquiry, name, format_.value, depth=depth, hints=hints)
     write(f"```mermaid\n{text}```\n" if (format_, suffix) == (Drawing.MERMAID, ".md") else text, output)
     if output:
         note(f"Wrote {output}.")
     if cut:
         note(cut)
-    footnote(graph, as_of, [{}], "")
+    close(inquiry)

@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
+from lineage_miner.cli.asking import AsOf, Store, Version, open_graph
 from lineage_miner.cli.console import note
-from lineage_miner.cli.questions import AsOf, Store, Version, open_graph
+from lineage_miner.cli.files import write
 from lineage_miner.errors import ConfigError, LineageError
 from lineage_miner.phrases import counted
 
@@ -37,20 +38,11 @@ def export(
     if "" in namespaces.values():
         raise ConfigError("--namespace needs a name, as in prod=snowflake://org-account.")
     lines = [json.dumps(event) + "\n" for event in events(open_graph(store, version), namespaces, as_of=as_of)]
-    if to is None:
-        print("".join(lines), end="")
-    elif "://" in to:
+    if to and "://" in to:
         _post(lines, to)
     else:
-        _write(lines, Path(to))
+        write("".join(lines), None if to is None else Path(to))
     note(f"Exported {counted(len(lines), 'event')}.")
-
-
-def _write(lines: list[str], file: Path) -> None:
-    try:
-        file.write_text("".join(lines), encoding="utf-8")
-    except OSError as error:
-        raise ConfigError(f"{file}: {error.strerror}.") from None
 
 
 def _post(lines: list[str], url: str) -> None:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from lineage_miner.cli.asking import AsOf, Name, Store, Version, footnote, open_graph, show_answer
 from lineage_miner.cli.console import Format, FormatOption, note, show, show_rows
-from lineage_miner.cli.questions import AsOf, Name, Store, Version, footnote, open_graph, show_answer
 from lineage_miner.graph import fields
 from lineage_miner.reports.history import about_a_schema, as_changes, as_evidence
 

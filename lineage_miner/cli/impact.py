@@ -8,10 +8,9 @@ from typing import Annotated
 
 import typer
 
-from lineage_miner.cli.answers import EXIT_FOUND, EXIT_INCONCLUSIVE, close, inquire
-from lineage_miner.cli.console import show_lines
+from lineage_miner.cli.asking import AsOf, Declared, Store, Version, close, inquire, standing
+from lineage_miner.cli.console import EXIT_FOUND, EXIT_INCONCLUSIVE, show_lines
 from lineage_miner.cli.files import write
-from lineage_miner.cli.questions import AsOf, Declared, Store, Version, standing
 from lineage_miner.graph import fields
 from lineage_miner.reports.rows import as_csv, as_json
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lineage_miner.cli import questions
-from lineage_miner.cli.console import Format, FormatOption, guarded, note, progress, show_rows
-from lineage_miner.cli.mining import Store, Verbose
+from lineage_miner.cli import asking
+from lineage_miner.cli.console import Format, FormatOption, note, progress, show_rows
+from lineage_miner.cli.mining import ON_CLUSTER, Store, Verbose
 from lineage_miner.graph import fields
 from lineage_miner.reports.hints import as_paragraph, flattened
 from lineage_miner.reports.rows import as_json
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 _HINT_COLUMNS = ("target", "source", "confidence", "derivation")
 _SCORE_COLUMNS = ("edges", "known", "inferred", "right", "precision", "recall", "f1")
-_ON_THE_CLUSTER = "cluster"
 
 
 def infer(
@@ -54,7 +53,7 @@ def infer(
     given["lakes"] = settings.lakes + tuple(Lake(path) for path in lakes or () if path)
     settings = dataclasses.replace(settings, **{key: value for key, value in given.items() if value})
     with progress() as report:
-        if context.obj == _ON_THE_CLUSTER:
+        if context.obj == ON_CLUSTER:
             outcome = infer_on_cluster(settings, report, evaluate=evaluate)
         else:
             outcome = infer_locally(settings, report, evaluate=evaluate, verbose=verbose)
@@ -80,14 +79,14 @@ def _show(outcome: Outcome, format_: Format, store: str) -> None:
 
 
 def hints(
-    store: questions.Store,
-    name: questions.NameOrAll = None,
+    store: asking.Store,
+    name: asking.NameOrAll = None,
     format_: FormatOption = Format.TABLE,
-    as_of: questions.AsOf = None,
-    version: questions.Version = None,
+    as_of: asking.AsOf = None,
+    version: asking.Version = None,
 ) -> None:
     """Show the hints, with their columns, evidence and runners-up."""
-    graph = questions.open_graph(store, version)
+    graph = asking.open_graph(store, version)
     rows = graph.hints(name, as_of=as_of)
     if format_ is not Format.TABLE:
         show_rows(rows if format_ is Format.JSON else list(map(flattened, rows)), format_, list(fields.HINTS))
@@ -95,10 +94,3 @@ def hints(
         print("\n\n".join(map(as_paragraph, rows)))
     advice = "Confirm or reject them with `infer --verdicts FILE`." if rows else "No hints; `infer` makes them."
     note(f"Version {graph.version}. {advice}")
-
-
-def infer_lineage() -> None:
-    """The same command under spark-submit, on the cluster's session."""
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(infer)
-    guarded(lambda: app(obj=_ON_THE_CLUSTER))

@@ -12,6 +12,7 @@ from lineage_miner.audit.findings import Audit
 from lineage_miner.cli import upkeep
 from lineage_miner.cli.audit import audit
 from lineage_miner.cli.console import guarded
+from lineage_miner.cli.infer import infer
 from lineage_miner.cli.mining import ON_CLUSTER, mine
 from lineage_miner.store.reader import StoreReader
 
@@ -51,6 +52,10 @@ class _Nightly:
 
 def mine_lineage() -> None:
     _run(mine)
+
+
+def infer_lineage() -> None:
+    _run(infer)
 
 
 def audit_consumers() -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lineage_miner.cli.console import Format, FormatOption, note, progress, show_rows
+from lineage_miner.cli.console import EXIT_FOUND, Format, FormatOption, note, progress, show_rows
 from lineage_miner.errors import ConfigError
 from lineage_miner.reports.rows import as_json
 
@@ -28,7 +28,6 @@ SummaryFile = Annotated[
 ]
 ON_CLUSTER = "on the cluster"
 """As the context's object, it makes a command use the session that it finds."""
-EXIT_ALARM = 1
 _PANEL = "Options for each PATH"
 
 
@@ -125,4 +124,4 @@ def show_summary(summary: Summary, config: Config, format_: Format, file: Path |
     for alarm in summary.alarms:
         note(f"alarm: {alarm}")
     if summary.alarms:
-        raise typer.Exit(EXIT_ALARM)
+        raise typer.Exit(EXIT_FOUND)

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from lineage_miner.cli.asking import AsOf, Declared, Store, Version, footnote, open_graph
 from lineage_miner.cli.files import SUFFIXES, Output, Report, show_or_write, write
-from lineage_miner.cli.questions import AsOf, Declared, Store, Version, footnote, open_graph
 from lineage_miner.errors import ConfigError
 from lineage_miner.graph.fields import DESCRIPTIONS
 from lineage_miner.reports.rows import Row, as_csv, as_json, as_table

@@ -1,62 +1,34 @@
-"""The commands that ask a store."""
+"""The commands that follow edges, list readers, and show what the logs lack."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lineage_miner.cli.asking import (
+    AsOf,
+    Depth,
+    Hints,
+    Indirect,
+    Name,
+    NameOrAll,
+    Store,
+    Version,
+    footnote,
+    open_graph,
+    show_answer,
+    with_dotted_ends,
+)
 from lineage_miner.cli.console import Format, FormatOption, note, show_lines, show_rows
-from lineage_miner.cli.start_up import start_quickly
 from lineage_miner.graph import fields
-from lineage_miner.graph.times import Moment
-from lineage_miner.reports.rows import Row, as_tree, dotted
+from lineage_miner.phrases import listed
+from lineage_miner.reports.rows import Row, as_tree
 
 if TYPE_CHECKING:
     from lineage_miner.graph.graph import Graph
 
-Store = Annotated[str, typer.Option(envvar="LINEAGE_MINER_STORE", metavar="DIR", help="The store to ask.")]
-AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="Answer for this date or time (UTC unless it says).")]
-Version = Annotated[int | None, typer.Option(metavar="N", help="Ask an earlier version of the store.")]
-Name = Annotated[str, typer.Argument(help="An asset or asset.column; any unambiguous tail will do.")]
-NameOrAll = Annotated[str | None, typer.Argument(help="An asset or asset.column. By default, all.")]
-Depth = Annotated[int | None, typer.Option(metavar="N", help="Follow at most this many edges.")]
-Indirect = Annotated[
-    bool, typer.Option("--indirect/--direct", help="For a column: follow filters, joins and sorts too.")
-]
-Hints = Annotated[bool, typer.Option("--hints", help="Include the edges that `infer` found probable.")]
-Declared = Annotated[
-    list[Path] | None,
-    typer.Option(
-        metavar="FILE", help="Owners, labels and targets: declarations, a dbt manifest or a contract. Repeatable."
-    ),
-]
 _MOST_NAMED = 8
-
-
-def open_graph(store: str, version: int | None) -> Graph:
-    from lineage_miner.graph.graph import Graph
-
-    start_quickly()
-    return Graph.open(store, version)
-
-
-def show_answer(rows: list[Row], format_: Format, columns: Iterable[str], in_a_table: Sequence[str]) -> None:
-    show_rows(rows, format_, in_a_table if format_ is Format.TABLE else list(columns))
-
-
-def footnote(graph: Graph, as_of: Moment, rows: list[Row], nothing: str) -> None:
-    note(f"{'' if rows else nothing} {standing(graph, as_of)}".strip())
-
-
-def standing(graph: Graph, as_of: Moment) -> str:
-    """Every answer says how much of the log stands behind it."""
-    understood, total = graph.understood
-    rest = "; `lineage-miner gaps` lists the rest" if understood < total else ""
-    counts = f"Version {graph.version}: {understood:,} of {total:,} statements understood{rest}."
-    return " ".join([counts, *graph.caveats(as_of=as_of)])
 
 
 def edges(
@@ -84,10 +56,6 @@ def edges(
         ("source", "target", *shown, "dormant", "overdue"),
     )
     footnote(graph, as_of, rows, "No edges.")
-
-
-def with_dotted_ends(edge: Row) -> Row:
-    return edge | {end: dotted(edge[end], edge[f"{end}_column"]) for end in ("source", "target")}
 
 
 def _show_walk(graph: Graph, name: str, rows: list[Row], format_: Format, hints: bool) -> None:
@@ -148,8 +116,7 @@ def consumers(
     shown = ("consumer", "account", "statements", "cadence", "seen")
     show_answer(rows, format_, fields.CONSUMERS, (*shown, "reads") if name else ("asset", *shown))
     if name and (fed := sorted({row["asset"] for row in graph.downstream(name, depth=1, as_of=as_of)})):
-        more = f" and {len(fed) - _MOST_NAMED} more" if len(fed) > _MOST_NAMED else ""
-        note(f"It also feeds {', '.join(fed[:_MOST_NAMED])}{more}, which may have readers of their own.")
+        note(f"It also feeds {listed(fed, _MOST_NAMED)}, which may have readers of their own.")
     footnote(graph, as_of, rows, "The logs show no reader.")
 
 

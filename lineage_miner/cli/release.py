@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
-from lineage_miner.cli.console import Format, FormatOption, note, show_rows
+from lineage_miner.cli.asking import AsOf, Store, Version, close, inquire
+from lineage_miner.cli.console import EXIT_FOUND, EXIT_INCONCLUSIVE, Format, FormatOption, note, show_rows
 from lineage_miner.cli.files import Output, write
-from lineage_miner.cli.questions import AsOf, Store, Version, footnote, open_graph
 from lineage_miner.graph.times import minute
 from lineage_miner.phrases import counted, listed
 from lineage_miner.reports.rows import as_json
 
 app = typer.Typer(help="Freeze what an asset was built from, and verify it later.", no_args_is_help=True)
-_EXIT_CODES = {"unchanged": 0, "changed": 1, "expired": 1, "inconclusive": 3}
+_EXIT_CODES = {"unchanged": 0, "changed": EXIT_FOUND, "expired": EXIT_FOUND, "inconclusive": EXIT_INCONCLUSIVE}
 _MOST_NAMED = 5
 
 
@@ -29,17 +29,16 @@ def freeze(
 ) -> None:
     """Write what an asset was built from as JSON, with how far it can be reproduced."""
     from lineage_miner.answers import release
-    from lineage_miner.answers.inquiry import Inquiry
 
-    graph = open_graph(store, version)
-    manifest = release.freeze(Inquiry(graph, as_of), name)
+    inquiry = inquire(store, version, as_of)
+    manifest = release.freeze(inquiry, name)
     write(as_json(manifest.to_dict()) + "\n", output)
     upstream, grading = len({state.asset for state in manifest.assets}) - 1, manifest.reproducibility
     note(f"Froze {manifest.asset} and {counted(upstream, 'upstream asset')} as {':'.join(manifest.id.values())}.")
     note(f"Reproducibility: {grading.grade}. {grading.meaning}")
     for limit in grading.limits:
         note("  " + ": ".join(filter(None, (listed(limit.assets, _MOST_NAMED), limit.detail))))
-    footnote(graph, as_of, [{}], "")
+    close(inquiry)
 
 
 @app.command()
@@ -55,10 +54,9 @@ def verify(
 ) -> None:
     """Show what has changed or expired since. Exits with 0 if nothing, 1 if something, 3 if the logs cannot say."""
     from lineage_miner.answers import release
-    from lineage_miner.answers.inquiry import Inquiry
 
-    manifest, graph = release.read_manifest(file), open_graph(store, version)
-    result = release.verify(Inquiry(graph, as_of), manifest, keep_days)
+    manifest = release.read_manifest(file)
+    result = release.verify(inquire(store, version, as_of), manifest, keep_days)
     if format_ is Format.JSON:
         print(as_json(result.to_dict()))
     else:

@@ -22,27 +22,25 @@ _SATURDAY = 5
 class Cadence(NamedTuple):
     label: Label
     scheduled: bool
-    gap_days: int | None
-    """The typical number of days from one active day to the next. None after a single day."""
 
 
 def cadence(hours: Mapping[date, int], no_logs: Collection[date] = ()) -> Cadence:
     """`hours` has a bit for each hour in which it read, for each day on which it did.
 
     >>> cadence({date(2026, 3, day): 1 << 6 for day in (2, 9, 16)})
-    Cadence(label='weekly', scheduled=True, gap_days=7)
+    Cadence(label='weekly', scheduled=True)
     """
     days = sorted(hours)
     bits = [hours[day] or 0 for day in days]
     gap = median_low((later - day).days for day, later in pairwise(days)) if len(days) > 1 else None
     if _is_hourly(bits) and gap in (None, 1, 2):
-        return Cadence("hourly", True, gap)
+        return Cadence("hourly", True)
     if gap is None:
-        return Cadence("once", False, None)
+        return Cadence("once", False)
     label = _rhythm(days, no_logs)
     if label == "irregular" and _has_a_fixed_gap(days, gap):
         label = "periodic"
-    return Cadence(label, label != "irregular" and _keeps_its_hours(bits), gap)
+    return Cadence(label, label != "irregular" and _keeps_its_hours(bits))
 
 
 class Cadences:

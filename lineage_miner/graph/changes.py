@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.walk import Row
 from lineage_miner.model import DIRECT, STAR
+from lineage_miner.phrases import counted
 
 Kind = Literal["schema", "source", "logic", "schedule"]
 _FIRST_WORDS = {
@@ -84,8 +85,7 @@ def _schema_changes(before: State, after: State, renamed: dict[str, str]) -> Ite
             yield Change(None, "schema", "changed", f"{was} became a {now}", False, was, now)
         yield from _column_changes(before, after, renamed)
     elif after.schema:
-        count = len(after.columns)
-        size = "columns not all known" if STAR in after.columns else f"{count} column{'s' * (count != 1)}"
+        size = "columns not all known" if STAR in after.columns else counted(len(after.columns), "column")
         words = f"{after.schema['type']} {_FIRST_WORDS.get(after.schema['began_by'], 'first defined')}, with {size}"
         yield Change(None, "schema", "added", words, False, after=new)
     elif before.schema:

@@ -76,6 +76,12 @@ def statement_texts(store: StoreReader, shape_ids: Collection[int | None]) -> di
     return {row["shape_id"]: as_shown(row["text"]) for row in shapes}
 
 
+def end_of_logs(store: StoreReader, moment: datetime | None) -> datetime:
+    """The last time that an answer for the moment can know of."""
+    end: datetime = min(filter(None, (moment, store.published["logs_until"], store.known_at)))
+    return end
+
+
 def days_without_logs(store: StoreReader) -> set[date]:
     return {row["day"] for row in _until(store, None) if row["status"] == _NO_LOGS}
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from lineage_miner.errors import UnknownNameError
+from lineage_miner.phrases import listed
 
 _MAX_LISTED = 8
 
@@ -87,6 +88,4 @@ def closest(written: str, names: list[str]) -> list[str]:
 
 
 def _listed(names: Iterable[str]) -> str:
-    listed = list(dict.fromkeys(names))
-    more = f" and {len(listed) - _MAX_LISTED} more" if len(listed) > _MAX_LISTED else ""
-    return ", ".join(listed[:_MAX_LISTED]) + more
+    return listed(list(dict.fromkeys(names)), _MAX_LISTED)

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lineage_miner.graph.coverage import end_of_logs
 from lineage_miner.graph.walk import Row
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition
@@ -21,7 +22,7 @@ _ABSENCES_REMEMBERED = 5
 
 
 def resting(store: StoreReader, moment: datetime | None) -> set[Rest]:
-    now = min(filter(None, (moment, store.published["logs_until"], store.known_at)))
+    now = end_of_logs(store, moment)
     ended: list[Condition] = [Among("ended_by", _BY_THE_TARGET), Between("valid_to", None, now)]
     fields = ["source", "target", "valid_from", "valid_to", "ended_by", "dormant_from"]
     intervals: dict[tuple[str, str], list[Row]] = {}

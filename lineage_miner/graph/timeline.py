@@ -9,12 +9,12 @@ from datetime import date, datetime, time, timedelta, timezone
 from operator import attrgetter
 from typing import NamedTuple
 
-from lineage_miner.dialects import SPARK_PLAN
 from lineage_miner.graph.designs import Designs
 from lineage_miner.graph.edges import among, as_they_stood
 from lineage_miner.graph.hints import short_names
-from lineage_miner.graph.walk import HINT, Row
-from lineage_miner.model import DECLARED, QUERY_LOG, STAR
+from lineage_miner.graph.tracing import PARSED
+from lineage_miner.graph.walk import HINT, UNPLACED, Row
+from lineage_miner.model import DECLARED, STAR
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among
 
@@ -104,7 +104,7 @@ class Timeline:
         links += (link for link in self._overlaid if link.how)
         by_column = _days_by(links, "source", "target")
         links += (  # where an edge does not say which columns it takes, any may be anywhere in the target
-            link._replace(days=link.days & ~by_column[link[:2]], source_column=STAR, how="unplaced")
+            link._replace(days=link.days & ~by_column[link[:2]], source_column=STAR, how=UNPLACED)
             for link in self._vague
         )
         return [link for link in self._with_new_names(links) if link.source in assets and link.target in assets]
@@ -159,7 +159,7 @@ class Timeline:
 
 def _is_vague(edge: Row, unread_shapes: set[int]) -> bool:
     is_file = edge["source"].startswith("@") or "/" in edge["source"]
-    return is_file or edge["method"] not in (QUERY_LOG, SPARK_PLAN.name) or edge["shape_id"] in unread_shapes
+    return is_file or edge["method"] not in PARSED or edge["shape_id"] in unread_shapes
 
 
 def _link(row: Row, days: int) -> Link:

@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from typing import Any
 
 from lineage_miner.errors import ConfigError
+from lineage_miner.phrases import counted
 
 Moment = str | date | datetime | None
 _VERSION = re.compile(r"v?([0-9]{1,7})", re.IGNORECASE)
@@ -62,5 +63,4 @@ def span(length: timedelta) -> str:
     """
     minutes = round(length / timedelta(minutes=1))
     unit, size = ("day", 1440) if minutes >= 3 * 1440 else ("hour", 60) if minutes >= 120 else ("minute", 1)
-    count = round(minutes / size)
-    return f"{count:,} {unit}{'s' * (count != 1)}"
+    return counted(round(minutes / size), unit)

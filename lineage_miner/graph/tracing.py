@@ -24,7 +24,7 @@ from lineage_miner.graph.walk import UNPLACED, Direction, Hop, Passes, Reached, 
 from lineage_miner.model import QUERY_LOG, STAR
 from lineage_miner.store.reader import StoreReader
 
-_PARSED = (QUERY_LOG, SPARK_PLAN.name)
+PARSED = (QUERY_LOG, SPARK_PLAN.name)
 """With these methods and no gap, an edge that has no edge between columns uses none, as `count(*)` does."""
 _FIELDS = {
     "edges": "source target job method dormant shape_id".split(),
@@ -171,7 +171,7 @@ class Tracer:
         for edges, chosen in self._tables("edges"):
             source, method = edges["source"].cast(pa.string()), edges["method"].cast(pa.string())
             is_file = pc.or_(pc.starts_with(source, "@"), pc.match_substring(source, "/"))
-            is_parsed = pc.and_not(pc.is_in(method, pa.array(_PARSED)), pc.is_in(edges["shape_id"], unread))
+            is_parsed = pc.and_not(pc.is_in(method, pa.array(PARSED)), pc.is_in(edges["shape_id"], unread))
             is_vague = pc.or_(is_file, pc.invert(is_parsed))
             vague = edges.filter(is_vague if chosen is None else pc.and_(is_vague, chosen))
             pairs = list(zip(vague[near].to_pylist(), vague[far].to_pylist(), strict=True))

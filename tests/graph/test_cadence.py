@@ -15,32 +15,32 @@ def on(offsets, hours=(6,)):
 @pytest.mark.parametrize(
     ("activity", "expected"),
     [
-        (on([0]), ("once", False, None)),
-        (on([0, 1]), ("irregular", False, 1)),
-        (on([0], range(24)), ("hourly", True, None)),
-        (on([0], [22, 23]) | on([1, 2], range(24)) | on([3], [0]), ("hourly", True, 1)),
-        (on(range(14)), ("daily", True, 1)),
-        (on(range(14), [0, 6, 12, 18]), ("daily", True, 1)),
-        (on(range(10)) | on(range(10, 20), [5]), ("daily", True, 1)),
-        (on([day for day in range(28) if day not in (3, 17)]), ("daily", True, 1)),
-        (on([day for day in range(28) if day % 7 < 5]), ("weekdays", True, 1)),
-        (on(range(10)) | on(range(10, 20), [0, 6, 12, 18]), ("daily", True, 1)),
-        (on([0, 7, 21, 28]), ("weekly", True, 7)),
-        (on([0, 31]), ("monthly", True, 31)),
-        (on([0]) | on([31], [15]), ("monthly", False, 31)),
-        (on(range(0, 30, 3)), ("periodic", True, 3)),
-        (on([0, 3, 7, 10, 14, 17, 21]), ("periodic", True, 3)),
-        (on([0, 1, 9, 11, 25]), ("irregular", False, 2)),
+        (on([0]), ("once", False)),
+        (on([0, 1]), ("irregular", False)),
+        (on([0], range(24)), ("hourly", True)),
+        (on([0], [22, 23]) | on([1, 2], range(24)) | on([3], [0]), ("hourly", True)),
+        (on(range(14)), ("daily", True)),
+        (on(range(14), [0, 6, 12, 18]), ("daily", True)),
+        (on(range(10)) | on(range(10, 20), [5]), ("daily", True)),
+        (on([day for day in range(28) if day not in (3, 17)]), ("daily", True)),
+        (on([day for day in range(28) if day % 7 < 5]), ("weekdays", True)),
+        (on(range(10)) | on(range(10, 20), [0, 6, 12, 18]), ("daily", True)),
+        (on([0, 7, 21, 28]), ("weekly", True)),
+        (on([0, 31]), ("monthly", True)),
+        (on([0]) | on([31], [15]), ("monthly", False)),
+        (on(range(0, 30, 3)), ("periodic", True)),
+        (on([0, 3, 7, 10, 14, 17, 21]), ("periodic", True)),
+        (on([0, 1, 9, 11, 25]), ("irregular", False)),
     ],
 )
-def test_days_and_hours_give_a_label_a_judgement_and_a_gap(activity, expected):
+def test_days_and_hours_give_a_label_and_a_judgement(activity, expected):
     assert cadence(activity) == expected
 
 
 def test_days_without_logs_do_not_count_against_a_schedule():
     activity = on([0, 1, 2, 9, 10, 11, 12])
     assert cadence(activity).label == "irregular"
-    assert cadence(activity, set(on(range(3, 9)))) == ("daily", True, 1)
+    assert cadence(activity, set(on(range(3, 9)))) == ("daily", True)
 
 
 def test_a_person_who_reads_every_working_day_is_not_scheduled():
@@ -48,4 +48,4 @@ def test_a_person_who_reads_every_working_day_is_not_scheduled():
         chance, activity = random.Random(seed), {}
         for day in (day for day in range(28) if day % 7 < 5):
             activity |= on([day], chance.sample(range(8, 18), chance.randint(1, 4)))
-        assert cadence(activity) == ("weekdays", False, 1)
+        assert cadence(activity) == ("weekdays", False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from lineage_miner.answers.housekeeping.duplicates import duplicates
 from lineage_miner.answers.housekeeping.usage import Usage
 from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.errors import ConfigError
+from lineage_miner.graph.coverage import end_of_logs
 from lineage_miner.graph.edges import among, holding
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.runs import last_writes
@@ -49,7 +50,7 @@ def housekeeping(inquiry: Inquiry, days: int) -> Housekeeping:
     if not 1 <= days <= _MOST_DAYS:
         raise ConfigError(f"The days to judge by must be from 1 to {_MOST_DAYS:,}.")
     store = inquiry.store
-    end: datetime = min(filter(None, (inquiry.moment, store.published["logs_until"], store.known_at)))
+    end = end_of_logs(store, inquiry.moment)
     last = end.date()
     first = max(
         last - timedelta(min(days, last.toordinal()) - 1), min((store.published["logs_from"] or end).date(), last)

@@ -10,7 +10,7 @@ from lineage_miner.answers.inquiry import Inquiry
 from lineage_miner.dialects import Dialect
 from lineage_miner.effects.actions import Empty, Invoke, Write
 from lineage_miner.explanation import effects_of
-from lineage_miner.graph.coverage import statement_texts
+from lineage_miner.graph.coverage import end_of_logs, statement_texts
 from lineage_miner.graph.edges import grouped, holding
 from lineage_miner.graph.runs import FILLING
 from lineage_miner.model import Gap
@@ -35,7 +35,7 @@ class Written(NamedTuple):
 def running_statements(inquiry: Inquiry, asset: str) -> list[Written]:
     """Those of edges that are not dormant, and the recent ones. Of a named job, only those of its last day."""
     store, moment = inquiry.store, inquiry.moment
-    end = min(filter(None, (moment, store.published["logs_until"], store.known_at)))
+    end = end_of_logs(store, moment)
     into = Among("target", [asset])
     edges = holding(store.select("edges", where=[into]), moment).to_pylist()
     due_again = {edge["shape_id"] for edge in edges if edge["dormant_from"] and edge["dormant_from"] > end}

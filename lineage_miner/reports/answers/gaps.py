@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lineage_miner.phrases import counted, listed
 from lineage_miner.reports.rows import Row
@@ -20,7 +20,7 @@ def gap_in_words(gap: Row) -> str:
     return f"{gap['reason']} ({clean(gap['detail'], 80) or 'no detail'}) {about}{times}{last}"
 
 
-def gap_notes(gaps: list[Row]) -> Iterator[str]:
+def gap_notes(gaps: Sequence[Row]) -> Iterator[str]:
     if gaps:
         yield f"{counted(len(gaps), 'gap')} could change this answer:"
     yield from (f"  {gap_in_words(gap)}" for gap in gaps[:MOST_GAPS])

@@ -12,6 +12,7 @@ from lineage_miner.errors import ConfigError
 from lineage_miner.graph.designs import Designs
 from lineage_miner.graph.hints import sketched
 from lineage_miner.graph.timeline import Link
+from lineage_miner.phrases import counted
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among
 
@@ -49,7 +50,7 @@ def extent(store: StoreReader, known: set[str], links: list[Link], focus: str | 
         found = Extent(sorted(assets), None)
     else:
         near = list(dict.fromkeys(_nearest_first(links, focus, depth)))
-        within = f" within {depth} edge{'s' * (depth != 1)}" if depth else ""
+        within = f" within {counted(depth, 'edge')}" if depth else ""
         part = f"the nearest {MOST_ASSETS:,} of the {len(near):,}" if len(near) > MOST_ASSETS else "those"
         cut = (
             f"This file holds {len(near[:MOST_ASSETS]):,} of the store's {len(assets):,} assets: {part} upstream or "
