@@ -19,12 +19,22 @@ _or_none = BeforeValidator(lambda value: value or ())
 
 
 @dataclass
+class _Items:
+    """What an array holds. It needs no name."""
+
+    classification: str | None = None
+    properties: Annotated[tuple[_Element, ...], _or_none] = ()
+    items: _Items | None = None
+
+
+@dataclass
 class _Element:
     name: str
     physicalName: str | None = None
     classification: str | None = None
     deprecated: bool | None = None
     properties: Annotated[tuple[_Element, ...], _or_none] = ()
+    items: _Items | None = None
 
 
 @dataclass
@@ -111,11 +121,11 @@ def _owner(team: _Team) -> str | None:
 
 
 def _classified(table: _Element) -> dict[str, str]:
-    """The store knows a struct as one column, so it takes on the classifications of its fields."""
+    """The store knows a struct or an array as one column, so it takes on the classifications of its fields."""
 
-    def labels(element: _Element) -> list[str]:
+    def labels(element: _Element | _Items) -> list[str]:
         own = [element.classification] if element.classification else []
-        return own + [label for inner in element.properties for label in labels(inner)]
+        return own + [label for inner in (*element.properties, element.items) if inner for label in labels(inner)]
 
     found = {escaped(column.physicalName or column.name): labels(column) for column in table.properties}
     return {column: ", ".join(dict.fromkeys(each)) for column, each in found.items() if each}

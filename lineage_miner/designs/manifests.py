@@ -71,9 +71,10 @@ class Node(msgspec.Struct):
     @property
     def sensitivity(self) -> str | None:
         meta = self.all_meta
-        if isinstance(label := meta.get("sensitivity"), str):
-            return label
-        return "pii" if True in (meta.get("contains_pii"), meta.get("pii")) or "pii" in (self.tags or ()) else None
+        said = meta.get("sensitivity")
+        labels = [label for label in (said if isinstance(said, list) else [said]) if isinstance(label, str)]
+        is_marked = True in (meta.get("contains_pii"), meta.get("pii")) or "pii" in map(str.lower, self.tags or ())
+        return ", ".join(dict.fromkeys(labels + ["pii"] * is_marked)) or None
 
 
 class Manifest:

@@ -14,6 +14,7 @@ from lineage_miner.audit import declarations as keys
 from lineage_miner.audit.declarations import Match
 from lineage_miner.audit.loading import load_declarations
 from lineage_miner.audit.remedies import quoted
+from lineage_miner.designs.manifests import Node
 from lineage_miner.errors import ConfigError
 from lineage_miner.naming.patterns import escaped, matches
 from lineage_miner.yaml_files import Section
@@ -172,3 +173,21 @@ def test_any_name_survives_being_written_as_a_pattern_in_yaml(name):
     [pattern] = yaml.safe_load(f"[{quoted(escaped(name))}]")
     assert matches([pattern], name)
     assert not matches([pattern], name + "x")
+
+
+def test_a_contracts_array_takes_the_classifications_of_its_items(saved):
+    fields = "properties: [{name: domain, classification: restricted}]"
+    [asset] = load_declarations([saved(CONTRACT.replace(fields, f"items: {{{fields}}}"))]).assets
+    assert asset.columns["email"] == "restricted"
+
+
+@pytest.mark.parametrize(
+    ("said", "labels"),
+    [
+        ({"meta": {"sensitivity": ["pci", "secret"]}}, "pci, secret"),
+        ({"meta": {"sensitivity": "internal"}, "tags": ["PII"]}, "internal, pii"),
+        ({"meta": {"contains_pii": False}}, None),
+    ],
+)
+def test_no_mark_of_a_dbt_node_hides_another(said, labels):
+    assert Node(**said).sensitivity == labels
