@@ -16,9 +16,10 @@ from lineage_miner.effects.queries import Item, Query
 from lineage_miner.sql.queries.repairs import MASKED_NUMBER
 
 MAX_EXPRESSION_LENGTH = 500
-_MASKED = re.compile(rf"\b{MASKED_NUMBER[:-1]}\d\b")  # sqlglot shifts subscripts by one
+_STEM = MASKED_NUMBER[:-1]  # sqlglot shifts subscripts by one
+_MASKED = re.compile(rf"{_STEM}(?<!\w{_STEM})\d\b")  # a pattern that starts with plain text is found faster
 _PLACE_IN_TEXT = {"line", "col", "start", "end"}
-_CALLED_BY_NAME = (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)
+CALLED_BY_NAME = (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)
 _QUERIES = (exp.Select, exp.SetOperation)
 _NAMED_BY_THIS = (exp.Column, exp.ColumnDef, exp.TableAlias, exp.OpenJSONColumnDef, exp.JSONColumnDef)
 
@@ -37,6 +38,10 @@ class Context:
         return self.reduce_query(node, self)
 
     def column_name(self, node: exp.Expr) -> str:
+        args = node.args
+        if type(node) is exp.Identifier and len(args) == 2 and args.get("quoted") is False:  # nearly every name
+            name: str = args["this"]
+            return name if self.dialect.column_case == "kept" else name.lower()
         return self.dialect.column_name(*spelling(node))
 
     def text(self, node: exp.Expr) -> str:
@@ -59,10 +64,10 @@ class Context:
 
 
 def _generator(dialect: str) -> Generator:
-    return _sqlglot_dialect(dialect).generator(normalize_functions="lower", unsupported_level=ErrorLevel.IGNORE)
+    return sqlglot_dialect(dialect).generator(normalize_functions="lower", unsupported_level=ErrorLevel.IGNORE)
 
 
-_sqlglot_dialect = cache(sqlglot.Dialect.get_or_raise)
+sqlglot_dialect = cache(sqlglot.Dialect.get_or_raise)
 
 
 def _is_query(node: exp.Expr) -> bool:
@@ -80,7 +85,7 @@ def spelling(node: exp.Expr) -> tuple[str, bool]:
 
 
 def function_name(node: exp.Expr) -> str:
-    if isinstance(node, _CALLED_BY_NAME):
+    if isinstance(node, CALLED_BY_NAME):
         return node.name.lower()
     return node.sql_name().lower() if isinstance(node, exp.Func) else node.key
 

@@ -9,6 +9,8 @@ from lineage_miner.effects.queries import Called, Generated, Item, Name, Select,
 from lineage_miner.sql.queries.context import Context, spelling
 from lineage_miner.sql.text.names import name_from_text, table_name
 
+DICTIONARY_FUNCTIONS = ("dictget", "joinget", "dicthas")
+
 
 def hidden_input(node: exp.Expr, function: str, context: Context) -> Use | None:
     return _table_named_by(node, function, context) or _body_of(node, context)
@@ -21,7 +23,7 @@ def _table_named_by(node: exp.Expr, function: str, context: Context) -> Use | No
     if isinstance(node, exp.In) and isinstance(table := node.args.get("field"), exp.Column):
         parts = tuple(context.dialect.table_name(*spelling(part)) for part in table.parts)
         return Use(everything_in(Name(parts)), "condition")
-    if function.startswith(("dictget", "joinget", "dicthas")) and node.expressions[0].is_string:
+    if function.startswith(DICTIONARY_FUNCTIONS) and node.expressions[0].is_string:
         query = everything_in(name_from_text(node.expressions[0].name, context.dialect))
         column = node.expressions[1]
         items = (Item(None, Value((Use((column.name,)),))),) if column.is_string and function != "dicthas" else ()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
 from itertools import pairwise
 
 import sqlglot
@@ -13,7 +12,7 @@ from sqlglot.errors import SqlglotError
 from lineage_miner.dialects import Dialect
 from lineage_miner.effects.queries import Aliased, Clause, Item, Query, Relation, Select, Star, Union, Value
 from lineage_miner.model import How, NotUnderstoodError, Reason
-from lineage_miner.sql.queries.context import Context
+from lineage_miner.sql.queries.context import Context, sqlglot_dialect
 from lineage_miner.sql.queries.matchers import with_plain_matchers
 from lineage_miner.sql.queries.navigation import with_plain_navigation
 from lineage_miner.sql.queries.pipes import unpiped
@@ -28,8 +27,9 @@ _MOST_BARE_QUERIES = 100
 
 
 def parse_query(tokens: list[Token], dialect: Dialect) -> Query:
-    _refuse_nesting_without_brackets(tokens)
-    tokens = _in_standard_syntax(tokens, dialect)
+    keys = [token.key for token in tokens]
+    _refuse_nesting_without_brackets(keys)
+    tokens = _in_standard_syntax(tokens, set(keys), dialect)
     if tokens and tokens[0].key in ("values", "value"):
         rows = _select([*words("select 1 from ( values"), *tokens[1:], *words(") as t")], dialect).source
         assert isinstance(rows, Aliased) and isinstance(rows.relation, Union)
@@ -37,15 +37,14 @@ def parse_query(tokens: list[Token], dialect: Dialect) -> Query:
     return query_of(_parse(repaired(tokens, dialect), dialect), Context(dialect, query_of))
 
 
-def _refuse_nesting_without_brackets(tokens: list[Token]) -> None:
+def _refuse_nesting_without_brackets(keys: list[str]) -> None:
     """Where a table is due, sqlglot takes FROM or SELECT for the start of another query."""
-    counts = Counter([token.key for token in tokens])
-    if counts["from"] > _MOST_BARE_QUERIES + sum(counts[word] for word in _BEFORE_A_FROM):
+    surplus = keys.count("from") - _MOST_BARE_QUERIES
+    if surplus > 0 and surplus > sum(map(keys.count, _BEFORE_A_FROM)):
         raise NotUnderstoodError(Reason.TOO_COMPLEX, "nested too deeply")
 
 
-def _in_standard_syntax(tokens: list[Token], dialect: Dialect) -> list[Token]:
-    keys = {token.key for token in tokens}
+def _in_standard_syntax(tokens: list[Token], keys: set[str], dialect: Dialect) -> list[Token]:
     if "|>" in keys and dialect.name in ("bigquery", "spark", "databricks", "ansi"):
         return inside_out(tokens, unpiped)
     if dialect.name == "clickhouse" and keys & {"columns", "apply", "except", "replace"}:
@@ -94,7 +93,7 @@ def _most_nodes(sql: str) -> int:
 
 def _parse_with_matches(sql: str) -> exp.Expr:
     """sqlglot can read MATCH_RECOGNIZE, but does not know it for a keyword of BigQuery's."""
-    bigquery = sqlglot.Dialect.get_or_raise("bigquery")
+    bigquery = sqlglot_dialect("bigquery")
     tokens = bigquery.tokenize(sql)
     for token, following in pairwise(tokens):
         if (token.text.lower(), following.token_type) == ("match_recognize", TokenType.L_PAREN):
@@ -110,7 +109,7 @@ def _parse(sql: str, dialect: Dialect) -> exp.Expr:
         try:
             if parser == "bigquery" and "match_recognize" in sql.lower():
                 return _parse_with_matches(sql)
-            return sqlglot.parse_one(sql, read=parser, max_nodes=_most_nodes(sql))
+            return sqlglot.parse_one(sql, read=sqlglot_dialect(parser), max_nodes=_most_nodes(sql))
         except SqlglotError as error:
             if "Maximum number of AST nodes" in str(error).partition(". Line")[0]:
                 raise NotUnderstoodError(Reason.TOO_COMPLEX, "the parser tried too many ways to read it") from None

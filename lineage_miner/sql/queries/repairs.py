@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from lineage_miner.dialects import Dialect
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.queries.open_joins import JOIN_SIDES, bare_join
@@ -15,7 +17,6 @@ from lineage_miner.sql.text.tokens import (
     find,
     key_at,
     listed,
-    render,
     split,
     unquoted,
     word,
@@ -137,7 +138,7 @@ def _group_by_auto(tokens: list[Token], index: int, dialect: Dialect) -> tuple[l
 def _unit_argument(tokens: list[Token], index: int, dialect: Dialect) -> tuple[list[Token], int] | None:
     """The first argument of these functions is a keyword, which sqlglot takes for a column."""
     if dialect.name in ("tsql", "mysql") and (key_at(tokens, index + 1), key_at(tokens, index + 3)) == ("(", ","):
-        return [tokens[index]._replace(key=""), *words("( ?")], index + 3
+        return [replace(tokens[index], key=""), *words("( ?")], index + 3
     return None
 
 
@@ -215,7 +216,6 @@ _REPAIRS: dict[str, Repair] = {
     "option": _query_option,
     "table": _table_keyword,
     "with": _with_clause,
-    ".": _method,
     **dict.fromkeys(("join", *JOIN_SIDES), bare_join),
     "max": _recursion_limit,
     "auto": _group_by_auto,
@@ -229,27 +229,31 @@ _REPAIRS: dict[str, Repair] = {
     "options": _match_options,
     "json_table": _json_table,
 }
+_REPAIRS_WITH_METHODS = {**_REPAIRS, ".": _method}
 
 
 def repaired(tokens: list[Token], dialect: Dialect) -> str:
-    result: list[Token] = []
-    index = 0
-    while index < len(tokens):
-        token = tokens[index]
-        repair = _REPAIRS.get(token.key)
-        if repair and key_at(tokens, index - 1) != "." and (mended := repair(tokens, index, dialect)):
-            if mended[0]:
-                result.append(Token("word", repaired(mended[0], dialect), "", True))
-            index = mended[1]
+    repairs = _REPAIRS_WITH_METHODS if dialect.name in ("bigquery", "tsql") else _REPAIRS
+    parts: list[str] = []
+    done, follows_symbol = 0, True
+    for index, token in enumerate(tokens):
+        if index < done:
             continue
-        if token.key == "?":
+        key, text = token.key, token.text
+        if key in repairs and key_at(tokens, index - 1) != "." and (mended := repairs[key](tokens, index, dialect)):
+            replacement, done = mended
+            if replacement:
+                parts += " ", repaired(replacement, dialect)
+                follows_symbol = False
+            continue
+        if key == "?":
             is_operator = key_at(tokens, index + 1) == "?" and not tokens[index + 1].spaced
-            token = token._replace(text="?" if is_operator else MASKED_NUMBER)
-            index += is_operator
-        elif token.key[:1] == "$" and token.key[1:].isdigit():
-            token = token._replace(text=token.text + " ")  # or sqlglot takes `$1,$` for a dollar quote
-        elif not token.spaced and token.kind == "word" and result and result[-1].kind != "symbol":
-            token = token._replace(spaced=True)  # it began the text that it was cut from
-        result.append(token)
-        index += 1
-    return render(result)
+            text, done = ("?", index + 2) if is_operator else (MASKED_NUMBER, done)
+        if "$" in key and key[0] == "$" and key[1:].isdigit():
+            parts += " " * token.spaced, text, " "  # or sqlglot takes `$1,$` for a dollar quote
+        elif token.spaced or (not follows_symbol and token.kind == "word"):  # it began the text that it was cut from
+            parts += " ", text
+        else:
+            parts.append(text)
+        follows_symbol = token.kind == "symbol"
+    return "".join(parts).lstrip()

@@ -239,6 +239,6 @@ def _keys(how: How, roots: list[exp.Expr], aliases: Aliases, context: Context) -
             pending += reversed(list(key.iter_expressions()))
         elif key.is_int and key.name != MASKED_NUMBER:
             ordinals.append(int(key.name))
-        elif not (isinstance(key, exp.Column) and key.sql().lower() == "all"):
+        elif not (isinstance(key, exp.Column) and key.name.lower() == "all" and key.sql().lower() == "all"):
             keys.append(key)
     return Clause(how, combined(keys, context), tuple(ordinals), aliases)

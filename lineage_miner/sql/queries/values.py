@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 from msgspec.structs import replace
 from sqlglot import exp
 
 from lineage_miner.effects.queries import Item, Select, Star, Struct, Use, Value
 from lineage_miner.model import How, NotUnderstoodError, Reason, chain
-from lineage_miner.sql.queries.context import Context, function_name, unwrapped
-from lineage_miner.sql.queries.hidden import hidden_input
+from lineage_miner.sql.queries.context import CALLED_BY_NAME, Context, function_name, unwrapped
+from lineage_miner.sql.queries.hidden import DICTIONARY_FUNCTIONS, hidden_input
 from lineage_miner.sql.queries.matchers import CHOSEN
 
 HIDES_VALUE = re.compile(
@@ -23,6 +23,7 @@ _AGGREGATES = frozenset(
     "collect_list collect_set json_agg jsonb_agg json_object_agg jsonb_object_agg map_agg arbitrary bool_and bool_or "
     "every listagg string_agg object_agg".split()
 )
+_SEQUENCE_VALUES = ("nextval", "currval")
 _MAY_BE_STRUCTS = (exp.Column, exp.Dot, exp.Subquery, exp.Select, exp.Struct, exp.Tuple)
 _PASSES_STRUCTS = (
     exp.Bracket, exp.Array, exp.ArrayAgg, exp.AnyValue, exp.Order, exp.Limit, exp.IgnoreNulls, exp.Distinct,
@@ -34,6 +35,12 @@ _MAY_BE_STARS = (exp.Column, exp.Star, exp.Dot, exp.Anonymous)
 _MAY_BE_REFERENCES = (exp.Column, exp.Dot, exp.Parameter, exp.Placeholder)
 _QUERIES, _STRUCTS, _CHOICES = (exp.Query, exp.Values), (exp.Struct, exp.Tuple), (exp.If, exp.Case, exp.Nvl2)
 _SHIFTS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
+_SPECIAL = (
+    *_USE_NOTHING, *_MAY_BE_STARS, *_MAY_BE_REFERENCES, *_QUERIES, *_STRUCTS, *_CHOICES, *CALLED_BY_NAME, exp.Exists,
+    exp.Cast, exp.Alias, exp.Window, exp.WithinGroup, exp.Count, exp.Collate, exp.In, exp.Filter, exp.Order,
+    exp.HavingMax, exp.DecodeCase, exp.DynamicIdentifier, exp.RangeN,
+)  # fmt: skip
+"""Every kind of node that is more than a plain operator. A test holds this complete."""
 
 Step = tuple[exp.Expr, How]
 
@@ -41,7 +48,9 @@ Step = tuple[exp.Expr, How]
 def value_of(node: exp.Expr, context: Context, *, described: bool = True) -> Value:
     """Reduce an expression. Its text is only worth making where it can end up on an edge."""
     node = unwrapped(node)
-    uses = tuple(_uses(node, context))
+    if parts := _plain_column(node, context):
+        return Value((Use(parts),), keeps_fields=True)
+    uses = tuple(_uses([node], context))
     is_copy = all(use.how == "copy" for use in uses)
     return Value(
         uses,
@@ -51,8 +60,7 @@ def value_of(node: exp.Expr, context: Context, *, described: bool = True) -> Val
 
 
 def combined(nodes: list[exp.Expr], context: Context, how: How = "copy", text: str = "") -> Value:
-    uses = (use for node in nodes for use in _uses(node, context, how))
-    return Value(tuple(uses), text)
+    return Value(tuple(_uses(nodes, context, how)), text)
 
 
 def _passes_structs(node: exp.Expr) -> bool:
@@ -162,11 +170,42 @@ def _is_field(column: exp.Expr) -> bool:
     return all(source.alias_or_name.lower() != qualifier for source in select.find_all(exp.Table, exp.Subquery))
 
 
-def _uses(root: exp.Expr, context: Context, how: How = "copy") -> Iterator[Use]:
+def _plain_column(node: exp.Expr, context: Context) -> tuple[str, ...] | None:
+    """The parts of `c` or `t.c`, which most references are."""
+    if type(node) is not exp.Column:
+        return None
+    args = node.args
+    name, table = args.get("this"), args.get("table")
+    if type(name) is not exp.Identifier or args.get("db") or args.get("catalog"):
+        return None
+    last = context.column_name(name)
+    return (last,) if not table else None if last in _SEQUENCE_VALUES else (context.column_name(table), last)
+
+
+@cache
+def _plain_operator(kind: type) -> tuple[How, bool] | None:
+    """For a kind of node whose operands all play one part: that part, and whether it hides their values."""
+    name = kind.sql_name().lower() if issubclass(kind, exp.Func) else ""
+    if issubclass(kind, _SPECIAL) or name in ("row", "multiif") or name.startswith(DICTIONARY_FUNCTIONS):
+        return None
+    return _usual_role(kind, name), bool(HIDES_VALUE.fullmatch(name))
+
+
+def _uses(roots: list[exp.Expr], context: Context, how: How = "copy") -> Iterator[Use]:
     # Not recursive: a chain of a thousand ORs is a tree a thousand deep.
-    pending: list[tuple[exp.Expr, How, bool]] = [(root, how, False)]
+    pending: list[tuple[exp.Expr, How, bool]] = [(root, how, False) for root in reversed(roots)]
     while pending:
         node, how, masked = pending.pop()
+        kind: type = type(node)
+        if operator := _plain_operator(kind):
+            how, masked = chain(operator[0], how), masked or operator[1]
+            for child in node.iter_expressions(reverse=True):
+                if type(child) is not exp.Literal:
+                    pending.append((child, how, masked))
+            continue
+        if parts := _plain_column(node, context):
+            yield Use(parts, how, masked)
+            continue
         if isinstance(node, _USE_NOTHING):
             continue
         if use := _use(node, context):
@@ -183,13 +222,11 @@ def _uses(root: exp.Expr, context: Context, how: How = "copy") -> Iterator[Use]:
 
 def _use(node: exp.Expr, context: Context) -> Use | None:
     """The input that a node is, if it is one."""
-    if isinstance(node, exp.Binary) and not isinstance(node, exp.Dot):
-        return None
     if isinstance(node, _MAY_BE_STARS) and (star := star_of(node, context)):
         return Use(star)
     if isinstance(node, _MAY_BE_REFERENCES):
         if parts := reference_of(node, context):
-            return None if len(parts) > 1 and parts[-1] in ("nextval", "currval") else Use(parts)
+            return None if len(parts) > 1 and parts[-1] in _SEQUENCE_VALUES else Use(parts)
         if isinstance(node, exp.Dot):
             return _member(node, context)
     if isinstance(node, exp.Exists):
@@ -229,9 +266,13 @@ def _steps(node: exp.Expr, function: str, context: Context) -> list[Step]:
         children = [node.this]
     if isinstance(node, exp.In) and context.dialect.name == "clickhouse":
         children = [child for child in children if child.arg_key != "field"]
-    is_aggregate = (isinstance(node, exp.AggFunc) and not isinstance(node, _SHIFTS)) or function in _AGGREGATES
-    usual: How = "copy" if isinstance(node, _WRAPPERS) else "aggregation" if is_aggregate else "transformation"
+    usual = _usual_role(type(node), function)
     return [(child, _role(node, function, child) or usual) for child in children]
+
+
+def _usual_role(kind: type, function: str) -> How:
+    is_aggregate = (issubclass(kind, exp.AggFunc) and not issubclass(kind, _SHIFTS)) or function in _AGGREGATES
+    return "copy" if issubclass(kind, _WRAPPERS) else "aggregation" if is_aggregate else "transformation"
 
 
 def _role(node: exp.Expr, function: str, child: exp.Expr) -> How | None:

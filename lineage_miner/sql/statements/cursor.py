@@ -10,8 +10,8 @@ from lineage_miner.effects.queries import Name, Query
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.queries.parser import parse_query
 from lineage_miner.sql.text.names import read_name, stage_or_location
-from lineage_miner.sql.text.shape import MASKED_STRING
-from lineage_miner.sql.text.tokens import END, Token, closing, find, key_at, split, string_value, tokenize, unquoted
+from lineage_miner.sql.text.strings import MASKED_STRING, string_value
+from lineage_miner.sql.text.tokens import END, Token, closing, find, key_at, split, tokenize, unquoted
 
 _QUERY_WORDS = ("select", "with", "values", "value", "table", "from")
 
@@ -60,11 +60,13 @@ class Cursor:
 
     def accept(self, *phrases: str) -> str:
         """Step over the first of some phrases that comes next, and give it; else give nothing."""
+        first = self.peek()
         for phrase in phrases:
-            keys = phrase.split()
-            if all(self.peek(ahead) == key for ahead, key in enumerate(keys)):
-                self.index += len(keys)
-                return phrase
+            if phrase.startswith(first):
+                keys = phrase.split()
+                if all(self.peek(ahead) == key for ahead, key in enumerate(keys)):
+                    self.index += len(keys)
+                    return phrase
         return ""
 
     def accept_all(self, *phrases: str) -> set[str]:

@@ -30,16 +30,19 @@ def bracketed_rows(cursor: Cursor) -> Written:
     return _written(cursor.over(cursor.brackets()), (), in_block=False)
 
 
-def _is_write(tokens: list[Token], index: int = 0) -> bool:
-    key = key_at(tokens, index)
-    return key in _WRITES and not (key in ("replace", "insert", "merge") and key_at(tokens, index + 1) == "(")
+def _holds_write(tokens: list[Token]) -> bool:
+    """In a CTE, after the CTEs, or in Hive's `FROM t INSERT`."""
+    places = [index for index, token in enumerate(tokens) if token.key in _WRITES]
+    for index in places:
+        is_function = tokens[index].key in ("replace", "insert", "merge") and key_at(tokens, index + 1) == "("
+        if not is_function and key_at(tokens, index - 1) in ("(", ")"):
+            return True
+    return bool(places and (start := find(tokens, "from")) is not None and find(tokens, "insert", start=start))
 
 
 def _written(cursor: Cursor, ctes: tuple[Cte, ...], in_block: bool) -> Written:
     verb, tokens = cursor.peek(), cursor.tokens
-    if verb == "with" and any(_is_write(tokens, n) and key_at(tokens, n - 1) in ("(", ")") for n in range(len(tokens))):
-        return _with(cursor, in_block)
-    if verb == "with" and (start := find(tokens, "from")) is not None and find(tokens, "insert", start=start):
+    if verb == "with" and _holds_write(tokens):
         return _with(cursor, in_block)
     if verb in ("insert", "replace", "upsert"):
         return _insert(cursor)

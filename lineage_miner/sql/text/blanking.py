@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lineage_miner.dialects import Dialect
+from lineage_miner.sql.text.lexicon import CURLY_QUOTES, has_dollar_quotes, has_stages, name_patterns, quoted_pattern
 from lineage_miner.sql.text.literals import STARTS_STATEMENT
-from lineage_miner.sql.text.tokens import CURLY_QUOTES, has_dollar_quotes, has_stages, name_patterns, quoted_pattern
 
 _OPEN, _CLOSE = "\x01", "\x02"
 _WHOLE = np.iinfo(np.int64).max

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from lineage_miner.dialects import Dialect
 from lineage_miner.sql.text.literals import holds_statement
-from lineage_miner.sql.text.tokens import Token, key_at, string_token, string_value
+from lineage_miner.sql.text.strings import string_token, string_value
+from lineage_miner.sql.text.tokens import Token, key_at
 
 _RUNS = frozenset("immediate execute exec".split())
 _ASSIGNS = frozenset("= := default".split())
@@ -15,8 +16,8 @@ def with_whole_statements(tokens: list[Token], dialect: Dialect) -> list[Token]:
     """The pieces become one string, which is then judged as if it had been written so."""
     result: list[Token] = []
     done = 0
-    for start in (index + 1 for index, token in enumerate(tokens) if token.key in _BEFORE_CODE):
-        if start > done and _may_be_code(tokens, start):
+    for start in [index for index, token in enumerate(tokens) if token.kind == "string" or token.key == "concat"]:
+        if start > done and tokens[start - 1].key in _BEFORE_CODE and _may_be_code(tokens, start):
             pieces, end = _pieces(tokens, start, dialect)
             if len(pieces) > 1:
                 whole = "".join(string_value(piece, dialect) for piece in pieces)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from lineage_miner.dialects import Dialect
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.text.constants import with_spelt_names
+from lineage_miner.sql.text.lexicon import STAGE_NAME
+from lineage_miner.sql.text.lists import with_short_lists
 from lineage_miner.sql.text.literals import (
     NEW_STATEMENT_AFTER,
     Bracket,
@@ -18,23 +21,13 @@ from lineage_miner.sql.text.literals import (
     without_credentials,
 )
 from lineage_miner.sql.text.pieces import with_whole_statements
-from lineage_miner.sql.text.tokens import (
-    CLOSING,
-    OPENING,
-    STAGE_NAME,
-    Token,
-    key_at,
-    render,
-    string_token,
-    string_value,
-    tokenize,
-)
+from lineage_miner.sql.text.strings import MASKED_STRING, string_token, string_value
+from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, key_at, render, tokenize
 
 MAX_TEXT_LENGTH = 16 * 1024 * 1024
 MAX_DEPTH = 256
 """Of brackets and CASE expressions together."""
 MAX_QUOTING_DEPTH = 4
-MASKED_STRING = "'?'"
 
 _MASKED = Token("string", MASKED_STRING, "", True)
 _VERBS = frozenset("set use copy unload load export bulk create alter do exec execute grant revoke".split())
@@ -64,6 +57,9 @@ _INLINE_FORMAT = re.compile(
     r"csv|tsv|tskv|tabsep|json|values|native|rowbinary|parquet|avro|arrow|orc|raw|lineas|custom"
 )
 _STAGE_NAME = re.compile(STAGE_NAME)
+# Any other word or symbol is kept unseen, unless it follows one of the second set. A test holds these complete.
+_NOTABLE = _FOLLOWED | _VERBS | _BATCH_VERBS | _SECRET_OBJECTS | _FILE_COMMANDS | {"", "?", "=", "to", "as", "stdin"}
+_BEFORE_NOTABLE = frozenset("; ->> = as format identified".split())
 
 
 def shape(text: str, dialect: Dialect, quoting_depth: int = 0) -> str:
@@ -80,7 +76,7 @@ def shape(text: str, dialect: Dialect, quoting_depth: int = 0) -> str:
     tokens = _Masker(tokens, dialect, quoting_depth).masked()
     while tokens and tokens[-1].key == ";":
         tokens.pop()
-    return render(_collapse_lists(tokens, dialect))
+    return render(with_short_lists(tokens, dialect))
 
 
 class _Masker:
@@ -96,8 +92,13 @@ class _Masker:
         tokens, kept = self.tokens, self.kept
         before, skipping = "", False
         separators = (";", "->>") if self.dialect.name == "snowflake" else (";",)
+        before_notable = _BEFORE_NOTABLE | {","} if self.dialect.name == "tsql" else _BEFORE_NOTABLE
         for index, token in enumerate(tokens):
             key = token.key
+            if key not in _NOTABLE and before not in before_notable and not skipping:
+                kept.append(token)
+                before = key
+                continue
             if token.kind == "unclosed":
                 raise NotUnderstoodError(Reason.TRUNCATED, "the text ends inside a quote or comment")
             if before in separators or (not self.depth and self._starts_statement(index, key, before)):
@@ -139,13 +140,13 @@ class _Masker:
             stays = self.bracket.pivot_list or is_structural_number(index, self.bracket, self.statement)
             return token if stays else Token("number", "?", "", token.spaced)
         if kind == "stage":
-            return token._replace(text=_stage_name(token.text))
+            return replace(token, text=_stage_name(token.text))
         if key == "?":  # a parameter, unless it is PostgreSQL's `doc ? 'key'` or a like operator
-            return token._replace(text="??") if self._is_operator(index) else Token("number", "?", "", True)
+            return replace(token, text="??") if self._is_operator(index) else Token("number", "?", "", True)
         if kind != "symbol" and before in ("=", ",") and self._is_bare_value(index, before):
             return _MASKED
         if kind == "quoted" and "://" in token.text:  # delta.`s3://...`
-            return token._replace(text=token.text[0] + without_credentials(token.text[1:-1]) + token.text[-1])
+            return replace(token, text=token.text[0] + without_credentials(token.text[1:-1]) + token.text[-1])
         if key in _FOLLOWED or before == "as":
             self._follow(index, key, before)
         return token
@@ -281,85 +282,3 @@ class _Masker:
 def _stage_name(written: str) -> str:
     """A stage is named without its path."""
     return name[0] if (name := _STAGE_NAME.match(written)) else "@"
-
-
-_PLAIN_VALUES = frozenset(", - + null true false default ::".split())
-_QUERY_WORDS = frozenset("select with values table from".split())
-
-
-@dataclass
-class _Group:
-    """An open bracket, by indexes into the tokens kept so far."""
-
-    start: int
-    opener: str = ""
-    is_list: bool = False
-    commas: list[int] = field(default_factory=list)
-    rows: set[str] = field(default_factory=set)
-    """The rows of the VALUES clause that is being read within it."""
-    rows_end: int = -2
-
-
-def _collapse_lists(tokens: list[Token], dialect: Dialect) -> list[Token]:
-    """Lists and rows differ in length from run to run: of the items that look alike, one stands for all."""
-    kept: list[Token] = []
-    groups = [_Group(-1)]
-    for token in tokens:
-        key, group = token.key, groups[-1]
-        if key in OPENING:
-            opener = kept[-1].key if kept else ""
-            is_list = (opener, key) in (("in", "("), ("array", "[")) and group.opener != "pivot"
-            groups.append(_Group(len(kept), opener, is_list))
-        elif key == ",":
-            group.commas.append(len(kept))
-        elif key in _QUERY_WORDS:
-            group.is_list = False
-        elif key in CLOSING and len(groups) > 1:
-            groups.pop()
-            if group.is_list and len(kept) > group.start + 1:
-                kept[group.start + 1 :] = _distinct_items(kept, group, dialect)
-                token = token._replace(spaced=False)
-            elif _repeats_row(kept, group, groups[-1], dialect):
-                del kept[groups[-1].commas.pop() :]
-                continue
-        kept.append(token)
-    return kept
-
-
-def _distinct_items(kept: list[Token], group: _Group, dialect: Dialect) -> list[Token]:
-    items: dict[str, list[Token]] = {}
-    for start, end in zip([group.start, *group.commas], [*group.commas, len(kept)], strict=True):
-        item = kept[start + 1 : end]
-        if _is_constant(item, dialect):
-            items.setdefault("", [Token("number", "?", "", False)])
-        else:
-            items.setdefault(render(item), item)
-    distinct: list[Token] = []
-    for first, *rest in items.values():
-        distinct += [Token("symbol", ",", ",", False), first._replace(spaced=bool(distinct)), *rest]
-    return distinct[1:]
-
-
-def _repeats_row(kept: list[Token], row: _Group, outer: _Group, dialect: Dialect) -> bool:
-    """Take note of a bracket that is closing, if it is a row of VALUES, and say whether its like was seen."""
-    if row.opener == "values":
-        outer.rows.clear()
-    elif (row.opener, row.start) != (",", outer.rows_end + 2):
-        return False
-    values = kept[row.start + 1 :]
-    spelling = "" if _is_constant(values, dialect) else render(values)
-    if spelling in outer.rows:
-        return True
-    outer.rows.add(spelling)
-    outer.rows_end = len(kept)
-    return False
-
-
-def _is_constant(tokens: list[Token], dialect: Dialect) -> bool:
-    has_parameters = dialect.name != "snowflake"  # where $1 is a column
-    return all(
-        token.text in ("?", MASKED_STRING)
-        or token.key in _PLAIN_VALUES
-        or (has_parameters and token.key[:1] == "$" and token.key[1:].isdigit())
-        for token in tokens
-    )

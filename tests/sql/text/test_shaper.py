@@ -28,6 +28,18 @@ WORDS = [
     *["|>", "->>", "except", "identifier(t)", "identifier($t)", "set t =", "declare t ="],
     *"'select 1'|'select '''|'s3://k:p@b/x'|set_config(|'search_path'|autocommit =|password =|begin".split("|"),
 ]
+SECRETS = [
+    "grant a to b identified via c",
+    "alter role a password b",
+    "create stage a token = b",
+    "exec p a, b",
+    "select a ->> put b c",
+    "insert into t format csv a",
+    "copy t from stdin a",
+    "set a to b",
+    "create function f() language python as $a b",
+    "create external table t as a location 'b'",
+]
 
 
 def exact(text, dialect):
@@ -58,6 +70,19 @@ def test_batches_give_the_exact_shape(name, generate, count):
     texts = [generate(rng) for _ in range(count)]
     for text, result in zip(texts, Shaper(dialect).shapes(texts), strict=True):
         assert result == exact(text, dialect), text
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_the_tokens_that_are_kept_unseen_would_be_kept_if_seen(name, monkeypatch):
+    class Everything:
+        def __contains__(self, _):
+            return True
+
+    rng, dialect = random.Random(name), DIALECTS[name]
+    texts = [*STATEMENTS, *SECRETS, *(sql_like(rng) for _ in range(3000))]
+    quick = [exact(text, dialect) for text in texts]
+    monkeypatch.setattr("lineage_miner.sql.text.shape._NOTABLE", Everything())
+    assert [exact(text, dialect) for text in texts] == quick
 
 
 @pytest.mark.parametrize("name", DIALECTS)
