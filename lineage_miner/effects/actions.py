@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import astuple
 
-from lineage_miner.effects.queries import Name, Node, Query
+from lineage_miner.effects.queries import Item, Name, Node, Query, Use, Value
 from lineage_miner.model import Gap, Reason
 
 AssetType = Literal["table", "view", "materialized_view", "stream", "stage", "location"]
@@ -144,7 +144,17 @@ def nodes_in(root: object) -> Iterator[Node]:
     pending = [root]
     while pending:
         node = pending.pop()
-        if isinstance(node, tuple):
+        if type(node) is Use:  # these three are nearly all, and are mostly text that need not be looked through
+            yield node
+            if type(node.of) is not tuple:
+                pending.append(node.of)
+        elif type(node) is Value:
+            yield node
+            pending += node.uses
+        elif type(node) is Item:
+            yield node
+            pending.append(node.value)
+        elif isinstance(node, tuple):
             pending += node
         elif isinstance(node, Node):
             yield node
@@ -154,4 +164,4 @@ def nodes_in(root: object) -> Iterator[Node]:
 
 def names_in(root: object) -> Iterator[Name]:
     """Every table and routine that some effects mention."""
-    return (node for node in nodes_in(root) if isinstance(node, Name))
+    return (node for node in nodes_in(root) if type(node) is Name)

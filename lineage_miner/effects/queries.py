@@ -15,8 +15,8 @@ EACH = "each__column"
 """Stands for the column in what a star applies."""
 
 
-class Node(msgspec.Struct, frozen=True, tag=True, tag_field="_", omit_defaults=True):
-    pass
+class Node(msgspec.Struct, frozen=True, tag=True, tag_field="_", omit_defaults=True, gc=False):
+    """Nodes form no cycles, so the garbage collector need not scan the millions that a task may hold."""
 
 
 class Name(Node, frozen=True, cache_hash=True):

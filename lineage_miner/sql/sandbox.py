@@ -14,10 +14,14 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
+from itertools import islice, starmap
 from typing import IO
+
+from msgspec import msgpack
 
 from lineage_miner.dialects import DIALECTS, Dialect
 from lineage_miner.effects.actions import encode
@@ -28,6 +32,7 @@ ANALYSER = 6
 """Raise this whenever the same shape would give other effects: stored shapes are then analysed again."""
 SECONDS_PER_STATEMENT = 10.0
 SECONDS_PER_MEGABYTE = 30.0
+_BATCH_SHAPES = 64
 _RECURSION_LIMIT = 12_000
 _STACK_BYTES = 256 * 1024 * 1024
 _LENGTH = struct.Struct("<Q")
@@ -35,6 +40,10 @@ _LENGTH = struct.Struct("<Q")
 
 def analyser_version() -> str:
     return f"{ANALYSER}+sqlglot.{version('sqlglot')}"
+
+
+def _request(seconds: float, shapes: list[tuple[str, Dialect]]) -> bytes:
+    return msgpack.encode((seconds, [(shape.encode(errors="replace"), dialect.name) for shape, dialect in shapes]))
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:
@@ -63,7 +72,7 @@ class Sandbox:
     def analyse(self, shape: str, dialect: Dialect) -> bytes:
         """The encoded effects of a shape."""
         seconds = self._seconds + SECONDS_PER_MEGABYTE * len(shape) / 1e6
-        request = f"{dialect.name} {seconds} {shape}".encode(errors="replace")
+        request = _request(seconds, [(shape, dialect)])
         with self._lock:
             deadline = time.monotonic() + seconds
             effects = self._ask(request)
@@ -71,6 +80,15 @@ class Sandbox:
             if effects is None and time.monotonic() < deadline:
                 effects = self._ask(request)
         return effects or encode((Gap(Reason.TOO_COMPLEX, "the parser ran out of time or memory"),))
+
+    def analyse_all(self, shapes: Iterable[tuple[str, Dialect]]) -> Iterator[bytes]:
+        """The same for each of many shapes, in order. The two processes take turns far less often."""
+        shapes = iter(shapes)
+        while batch := list(islice(shapes, _BATCH_SHAPES)):
+            with self._lock:
+                answer = self._ask(_request(self._seconds, batch))
+            # Together they had no more time than the least that each has alone.
+            yield from answer.split(b"\n") if answer else starmap(self.analyse, batch)
 
     def _ask(self, request: bytes) -> bytes | None:
         answer = None
@@ -121,19 +139,22 @@ def _answer_requests() -> None:
     # Only the child pays for importing sqlglot.
     analysers = {name: import_module(dialect.analyser).analyse for name, dialect in DIALECTS.items()}
 
+    def effects(shape: bytes, dialect: str) -> bytes:
+        try:
+            return encode(analysers[dialect](shape.decode(), DIALECTS[dialect]))
+        except RecursionError:
+            return encode((Gap(Reason.TOO_COMPLEX, "nested too deeply"),))
+
     gc.freeze()
     gc.set_threshold(100_000)  # trees are big and short-lived: the usual pace spends much of the time rescanning them
     nowhere = os.open(os.devnull, os.O_WRONLY)
     _send(sys.stdout.buffer, b"ready")
     while request := _receive(sys.stdin.buffer):
-        dialect, seconds, shape = request.decode().split(" ", 2)
-        faulthandler.dump_traceback_later(float(seconds), exit=True, file=nowhere)
-        try:
-            effects = encode(analysers[dialect](shape, DIALECTS[dialect]))
-        except RecursionError:
-            effects = encode((Gap(Reason.TOO_COMPLEX, "nested too deeply"),))
+        seconds, shapes = msgpack.decode(request)
+        faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
+        lines = b"\n".join(starmap(effects, shapes))
         faulthandler.cancel_dump_traceback_later()
-        _send(sys.stdout.buffer, effects)
+        _send(sys.stdout.buffer, lines)
 
 
 SANDBOX = Sandbox()

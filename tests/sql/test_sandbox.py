@@ -67,6 +67,20 @@ def test_running_out_of_time_is_a_gap(sandbox, monkeypatch, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_many_shapes_are_answered_as_each_is(sandbox):
+    texts = ["", 'select "a\nb" from t', "select \ud800", *(f"select a from t{n}" for n in range(150))]
+    shapes = [(text, DIALECTS[name]) for text in texts for name in ("postgres", "mysql")]
+    assert list(sandbox.analyse_all(shapes)) == [sandbox.analyse(*shape) for shape in shapes]
+
+
+def test_a_slow_shape_costs_the_others_of_its_batch_no_answer(sandbox, monkeypatch):
+    monkeypatch.setattr(module, "SECONDS_PER_MEGABYTE", 0)
+    monkeypatch.setattr(sandbox, "_seconds", 1.0)
+    before, slow, after = sandbox.analyse_all((text, DIALECT) for text in ("drop table a", SLOW, "drop table b"))
+    assert reasons(slow) == ["too_complex"]
+    assert [before, after] == [encode(analyse(f"drop table {name}", DIALECT)) for name in "ab"]
+
+
 def test_an_interrupted_answer_does_not_reach_the_next_caller(sandbox, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
