@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from functools import cache, lru_cache, partial
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from lineage_miner.identity.comments import outer_comments
-from lineage_miner.identity.outlines import outlines
 from lineage_miner.identity.patterns import pattern
 from lineage_miner.identity.rules import CAPTURE_SEPARATOR, Rule, label_for
-from lineage_miner.identity.run_ids import STAND_IN, all_with_stand_ins, decoded, with_stand_ins
+from lineage_miner.identity.run_ids import STAND_IN, with_stand_ins
 from lineage_miner.identity.tools import CRAWLERS, ENGINE, TOOLS, Tool, tool_called
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 MAX_VALUE_LENGTH = 200
 MAX_COMMENT_LENGTH = 16_000
@@ -28,7 +26,6 @@ MAX_COMMENTS = 16
 
 _ENGINE_IDS = "\x1e"
 _NOTHING = (None, None)
-_UNDECIDED = ("", None)
 _MARKS = [(mark, tool) for tool in TOOLS for mark in tool.marks]
 _PRECEDENCE = {name: place for place, name in enumerate([*sorted(CRAWLERS), *(tool.name for tool in TOOLS)])}
 _KNOWN_BY_COMMON_WORDS = ("dbt", "sqlcommenter")
@@ -78,53 +75,22 @@ class Labeller:
 
     def read_all(self, texts: pa.Array, tags: pa.Array, dialect: str) -> tuple[pa.Array, pa.Array]:
         """What `read` gives for each text and tag."""
-        texts, tags = outlines(texts, dialect), tags.cast(pa.large_string()).fill_null("").cast(pa.large_binary())
+        from lineage_miner.identity import batches
 
-        def exactly(text: bytes, tag: bytes) -> _Reading:
-            return self.read(text.decode(), tag.decode(), dialect)
-
-        if self._comment_patterns or self._tag_patterns or not len(texts):  # a rule may ask for any id
-            return _for_distinct(exactly, texts, tags)
-        general = partial(_general_reading, dialect)
-        labels, persons = _for_distinct(general, all_with_stand_ins(texts), all_with_stand_ins(tags))
-        undecided = pc.equal(labels, _UNDECIDED[0]).fill_null(False)
-        if not undecided.true_count:
-            return labels, persons
-        own_labels, own_persons = _for_distinct(exactly, texts.filter(undecided), tags.filter(undecided))
-        return pc.replace_with_mask(labels, undecided, own_labels), pc.replace_with_mask(
-            persons, undecided, own_persons
-        )
+        has_patterns = self._comment_patterns or self._tag_patterns  # which may ask for any id
+        return batches.read_all(texts, tags, dialect, self.read, None if has_patterns else _general_reading)
 
 
-def _for_distinct(
-    read: Callable[[bytes, bytes], _Reading], texts: pa.Array, tags: pa.Array
-) -> tuple[pa.Array, pa.Array]:
-    texts, tags = texts.dictionary_encode(), tags.dictionary_encode()
-    tag_count = len(tags.dictionary)
-    pairs = pa.array(
-        texts.indices.to_numpy().astype(np.int64) * tag_count + tags.indices.to_numpy()
-    ).dictionary_encode()
-    of_text, of_tag = np.divmod(pairs.dictionary.to_numpy(), tag_count)
-    readings = list(map(read, texts.dictionary.take(of_text).to_pylist(), tags.dictionary.take(of_tag).to_pylist()))
-    labels, persons = (pa.array([each[n] for each in readings], pa.string()).take(pairs.indices) for n in (0, 1))
-    return labels, persons
-
-
-def _general_reading(dialect: str, text: bytes, tag: bytes) -> _Reading:
-    """For all the statements that differ from this one only in their runs' ids."""
+def _general_reading(text: str, tag: str, dialect: str) -> _Reading | None:
+    """What holds whatever the runs' ids were, if anything does."""
     if max(len(text), len(tag)) > MAX_COMMENT_LENGTH:  # a cut could leave too little of a stand-in to show
-        return _UNDECIDED
-    return _short_general_reading(dialect, text, tag)
-
-
-@lru_cache(maxsize=65_536)
-def _short_general_reading(dialect: str, text: bytes, tag: bytes) -> _Reading:
-    own_tag, _, engine_ids = decoded(tag).partition(_ENGINE_IDS)
+        return None
+    tag, _, engine_ids = tag.partition(_ENGINE_IDS)
     found = _ids(ENGINE, engine_ids) if engine_ids else ()
-    sources = _comments(decoded(text), dialect) + [own_tag] * bool(own_tag)
+    sources = _comments(text, dialect) + ([tag] if tag else [])
     signatures = tuple(filter(None, [_general_signature(with_stand_ins(source)) for source in sources]))
     if len(signatures) < len(sources) or _shows_stand_in(value for _, value in found):
-        return _UNDECIDED
+        return None
     return _merged(signatures, found)
 
 
