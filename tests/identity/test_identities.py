@@ -14,7 +14,7 @@ from lineage_miner.dialects import DIALECTS
 from lineage_miner.identity import Labeller, Match, Rule, comments, housekeeping, identify, with_engine_ids
 from lineage_miner.identity.patterns import Pattern
 from lineage_miner.identity.tools import LABEL_NAMES
-from lineage_miner.sql.text.strings import string_token
+from lineage_miner.sql.text.tokens import string_token
 
 CASES = yaml.safe_load(Path(__file__).with_name("cases.yaml").read_bytes())
 rules_from = TypeAdapter(tuple[Rule, ...]).validate_python

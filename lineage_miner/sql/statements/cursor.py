@@ -10,8 +10,18 @@ from lineage_miner.effects.queries import Name, Query
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.queries.parser import parse_query
 from lineage_miner.sql.text.names import read_name, stage_or_location
-from lineage_miner.sql.text.strings import MASKED_STRING, string_value
-from lineage_miner.sql.text.tokens import END, Token, closing, find, key_at, split, tokenize, unquoted
+from lineage_miner.sql.text.tokens import (
+    END,
+    MASKED_STRING,
+    Token,
+    closing,
+    find,
+    key_at,
+    split,
+    string_value,
+    tokenize,
+    unquoted,
+)
 
 _QUERY_WORDS = ("select", "with", "values", "value", "table", "from")
 

@@ -9,8 +9,7 @@ from lineage_miner.effects.queries import Cte, Name, Select, Table, With, everyt
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.statements.cursor import Cursor, starts_query
 from lineage_miner.sql.statements.transfers import copy, option_files
-from lineage_miner.sql.text.strings import MASKED_STRING
-from lineage_miner.sql.text.tokens import Token, find, key_at
+from lineage_miner.sql.text.tokens import MASKED_STRING, Token, find, key_at
 
 MODIFIERS = (
     "or replace", "or alter", "or refresh", "local", "global", "temporary", "temp", "volatile", "transient", "unlogged",

@@ -12,8 +12,7 @@ from lineage_miner.sql.statements.calls import function_calls
 from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.indirection import Indirection
 from lineage_miner.sql.statements.rows import rows_statement
-from lineage_miner.sql.text.strings import MASKED_STRING, string_value
-from lineage_miner.sql.text.tokens import Token, key_at, tokenize, word
+from lineage_miner.sql.text.tokens import MASKED_STRING, Token, key_at, string_value, tokenize, word
 
 _ROWS = frozenset("select with ( values table from insert update delete merge upsert".split())
 _BY_VERB: dict[str, Callable[[Cursor], Effects]] = {

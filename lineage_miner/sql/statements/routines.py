@@ -12,8 +12,7 @@ from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.definitions import MODIFIERS, column_entries, skip_mysql_view_options
 from lineage_miner.sql.statements.variables import assigned_rows
 from lineage_miner.sql.text.names import variable
-from lineage_miner.sql.text.strings import MASKED_STRING
-from lineage_miner.sql.text.tokens import find, tokenize
+from lineage_miner.sql.text.tokens import MASKED_STRING, find, tokenize
 
 _KINDS = ("procedure", "proc", "table function", "function", "task", "trigger", "constraint trigger", "event")
 _BODY_STARTS = ("as", "begin", "return", "select", "insert", "update", "delete", "do", ";")

@@ -8,8 +8,7 @@ from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.rows import rows_statement
 from lineage_miner.sql.statements.variables import set_variables
 from lineage_miner.sql.text.names import name_from_text
-from lineage_miner.sql.text.strings import string_value
-from lineage_miner.sql.text.tokens import Token, tokenize
+from lineage_miner.sql.text.tokens import Token, string_value, tokenize
 
 _SET_CONFIG = ("set_config", "pg_catalog . set_config")
 

@@ -9,8 +9,7 @@ from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.rows import bracketed_rows
 from lineage_miner.sql.statements.targets import Written
 from lineage_miner.sql.text.names import location
-from lineage_miner.sql.text.strings import string_value
-from lineage_miner.sql.text.tokens import Token, find, key_at, tokenize, words
+from lineage_miner.sql.text.tokens import Token, find, key_at, string_value, tokenize, words
 
 
 def _from_files(files: list[Name]) -> Select:

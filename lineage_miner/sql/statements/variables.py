@@ -8,8 +8,7 @@ from lineage_miner.sql.queries.parser import parse_items, parse_value
 from lineage_miner.sql.statements.cursor import Cursor, starts_query
 from lineage_miner.sql.statements.targets import column_at
 from lineage_miner.sql.text.names import variable
-from lineage_miner.sql.text.strings import MASKED_STRING
-from lineage_miner.sql.text.tokens import Token, closing, key_at, render, split
+from lineage_miner.sql.text.tokens import MASKED_STRING, Token, closing, key_at, render, split
 
 
 def assign(name: Name, query: Query | None = None) -> Create:

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections import Counter
 
 from lineage_miner.dialects import Dialect
-from lineage_miner.sql.text.strings import string_token, string_value
-from lineage_miner.sql.text.tokens import Token, key_at
+from lineage_miner.sql.text.tokens import Token, key_at, string_token, string_value
 
 _MAX_NAME_LENGTH = 1000
 _MAX_NAME_TOKENS = 40

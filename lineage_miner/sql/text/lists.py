@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from lineage_miner.dialects import Dialect
-from lineage_miner.sql.text.strings import MASKED_STRING
-from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, render
+from lineage_miner.sql.text.tokens import CLOSING, MASKED_STRING, OPENING, Token, render
 
 _PLAIN_VALUES = frozenset(", - + null true false default ::".split())
 _QUERY_WORDS = frozenset("select with values table from".split())

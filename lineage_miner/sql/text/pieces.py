@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from lineage_miner.dialects import Dialect
 from lineage_miner.sql.text.literals import holds_statement
-from lineage_miner.sql.text.strings import string_token, string_value
-from lineage_miner.sql.text.tokens import Token, key_at
+from lineage_miner.sql.text.tokens import Token, key_at, string_token, string_value
 
 _RUNS = frozenset("immediate execute exec".split())
 _ASSIGNS = frozenset("= := default".split())

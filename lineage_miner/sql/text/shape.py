@@ -21,8 +21,17 @@ from lineage_miner.sql.text.literals import (
     without_credentials,
 )
 from lineage_miner.sql.text.pieces import with_whole_statements
-from lineage_miner.sql.text.strings import MASKED_STRING, string_token, string_value
-from lineage_miner.sql.text.tokens import CLOSING, OPENING, Token, key_at, render, tokenize
+from lineage_miner.sql.text.tokens import (
+    CLOSING,
+    MASKED_STRING,
+    OPENING,
+    Token,
+    key_at,
+    render,
+    string_token,
+    string_value,
+    tokenize,
+)
 
 MAX_TEXT_LENGTH = 16 * 1024 * 1024
 MAX_DEPTH = 256
