@@ -132,7 +132,7 @@ def typed_rows(spark: SparkSession, place: Input, layout: Layout, paths: list[st
     """A table with columns of its own types; and for each row, its file and its order there."""
     if layout.container == "parquet":
         frame = spark.read.option("mergeSchema", str(not layout.header)).parquet(*map(no_glob, paths))
-        return frame, F.regexp_replace("_metadata.file_path", "^file:", ""), F.col("_metadata.row_index") + 1
+        return frame, F.col("_metadata.file_path"), F.col("_metadata.row_index") + 1
     if layout.container == "delta":
         frame = spark.read.format("delta").load(paths[0])
     elif jdbc := place.jdbc:

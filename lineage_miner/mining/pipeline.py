@@ -17,9 +17,10 @@ from lineage_miner.mining.alarms import with_alarms
 from lineage_miner.mining.designs import add_designs
 from lineage_miner.mining.forgetting import without_forgotten
 from lineage_miner.mining.logs import Logs, file_rows, read_with_other_settings, unmined_logs
-from lineage_miner.mining.reading import FATAL, read_logs
+from lineage_miner.mining.reading import read_logs
 from lineage_miner.mining.revision import Revision, revising
 from lineage_miner.mining.shapes import add_shapes, first_day_with_new_alias
+from lineage_miner.mining.slimming import FATAL
 from lineage_miner.mining.stages import Progress
 from lineage_miner.mining.summary import Summary
 from lineage_miner.mining.survey import Survey

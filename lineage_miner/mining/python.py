@@ -18,6 +18,8 @@ from lineage_miner.store.frames import as_batch
 from lineage_miner.store.schemas import spark_schema
 
 Rows = Iterator[tuple[Any, ...]]
+Batches = Iterator[Any]
+"""Arrow's record batches."""
 Lookups = dict[str, list[tuple[int | None, str]]]
 """By kind: an id, where the kind has them, and JSON."""
 
@@ -25,7 +27,7 @@ _BATCH_ROWS = 4096
 _ROWS_PER_BUCKET = 5_000_000
 
 
-def _tuples(batches: Iterable[Any]) -> Rows:
+def tuples(batches: Iterable[Any]) -> Rows:
     return chain.from_iterable(zip(*map(_values, batch.columns), strict=True) for batch in batches)
 
 
@@ -33,7 +35,7 @@ def _values(column: Any) -> Iterable[Any]:
     return repeat(None, len(column)) if column.null_count == len(column) else column.to_pylist()
 
 
-def _batches(rows: Iterable[tuple[Any, ...]], row: type) -> Iterator[Any]:
+def batches_of(rows: Iterable[tuple[Any, ...]], row: type) -> Batches:
     rows = iter(rows)
     while chunk := list(islice(rows, _BATCH_ROWS)):
         yield as_batch(chunk, row)
@@ -50,19 +52,17 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def _map_batches(
-    frame: DataFrame, function: Callable[[Iterator[Any]], Iterable[tuple[Any, ...]]], row: type
-) -> DataFrame:
-    def run(batches: Iterable[Any]) -> Iterator[Any]:
+def map_batches(frame: DataFrame, function: Callable[[Batches], Batches], row: type) -> DataFrame:
+    def run(batches: Iterable[Any]) -> Batches:
         with deep_recursion(), _rare_collections():
-            yield from _batches(function(iter(batches)), row)
+            yield from function(iter(batches))
 
     return frame.toDF(*(f"c{n}" for n in range(len(frame.columns)))).mapInArrow(run, spark_schema(row))
 
 
 def map_rows(frame: DataFrame, function: Callable[[Rows], Iterable[tuple[Any, ...]]], row: type) -> DataFrame:
     """Run a function over each partition. It gives rows of the named tuple `row`."""
-    return _map_batches(frame, lambda batches: function(_tuples(batches)), row)
+    return map_batches(frame, lambda batches: batches_of(function(tuples(batches)), row), row)
 
 
 def one_of(union: type) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
@@ -160,11 +160,13 @@ def walk(
         found: Lookups = {}
         for batch in batches:
             count = len(batch) - batch.column(0).null_count
-            for kind, id_, json in _tuples([batch.select([0, 1, 2]).slice(0, count)]):
+            for kind, id_, json in tuples([batch.select([0, 1, 2]).slice(0, count)]):
                 found.setdefault(kind, []).append((id_, json))
             if count < len(batch):
                 own = range(3, batch.num_columns)
-                return function(found, _tuples(each.select(own) for each in chain([batch.slice(count)], batches)))
+                return function(found, tuples(each.select(own) for each in chain([batch.slice(count)], batches)))
         return function(found, iter(()))
 
-    return _map_batches(in_order.select("kind", "id", "json", *columns), run, row)
+    return map_batches(
+        in_order.select("kind", "id", "json", *columns), lambda batches: batches_of(run(batches), row), row
+    )

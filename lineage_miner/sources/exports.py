@@ -67,7 +67,7 @@ class Export:
     refine: Callable[[Record, Cells], Record | SetAside] = lambda record, cells: record
 
     def as_format(self, name: str, recognise: Callable[[set[str]], bool]) -> TableFormat:
-        return TableFormat(name, recognise, self.columns, self.read)
+        return TableFormat(name, recognise, self.columns, self.read, export=self)
 
     def places(self, header: Sequence[str], source: Source) -> list[int | None]:
         """For each field, the index of its column."""
@@ -101,7 +101,7 @@ class Export:
         return ", ".join(names[:12]) + (", ..." if len(header) > 12 else "")
 
     def read(self, rows: Iterable[Row], source: Source, clock: Clock) -> Results:
-        reader_of = cache(lambda header: _Reader(self, header, source, clock))
+        reader_of = cache(lambda header: RowReader(self, header, source, clock))
         for line, header, values in rows:
             if isinstance(values, UnreadableError):
                 yield unreadable(repr(header), line, str(values))
@@ -109,48 +109,48 @@ class Export:
                 yield reader_of(header).result(line, values)
 
 
-class _Reader:
+class RowReader:
     """Of the rows with one header. This runs for every statement of a log, so all that can be is worked out once."""
 
     def __init__(self, export: Export, header: tuple[str, ...], source: Source, clock: Clock) -> None:
-        self._export, self._header, self._source, self._clock = export, header, source, clock
+        self.export, self._header, self._source, self.clock = export, header, source, clock
         places = export.places(header, source)
-        self._cells = itemgetter(*(-1 if place is None else place for place in places))
+        self.cells = itemgetter(*(-1 if place is None else place for place in places))
         self._status_column = None if (place := places[_STATUS]) is None else header[place]
-        self._has_extras = bool(named(header, export.extras))
+        self.has_extras = bool(named(header, export.extras))
         counts = next(filter(None, (named(header, group) for group in export.counts)), [])
-        self._counts = list(map(header.index, counts))
-        self._limit = source.max_text_length or export.max_text_length
-        self._setting = lru_cache(4096, typed=True)(self._read_setting)
+        self.counts = list(map(header.index, counts))
+        self.limit = source.max_text_length or export.max_text_length
+        self.setting = lru_cache(4096, typed=True)(self._read_setting)
 
     def result(self, line: int, values: list[Any]) -> Record | SetAside:
         try:
             result = self._record(line, values)
-            if self._has_extras and isinstance(result, Record):
-                return self._export.refine(result, Cells(zip(self._header, values, strict=False), line))
+            if self.has_extras and isinstance(result, Record):
+                return self.export.refine(result, Cells(zip(self._header, values, strict=False), line))
         except UnreadableError as error:
             return unreadable(repr(self._fields(values)), line, str(error))
         return result
 
     def _fields(self, values: list[Any]) -> list[str | None]:
-        text, *cells, tag, workload = self._cells([*values, None])
+        text, *cells, tag, workload = self.cells([*values, None])
         return [cell_text(text) and str(text), *map(cell_text, cells), _json_text(tag), _json_text(workload)]
 
     def _record(self, line: int, values: list[Any]) -> Record | SetAside:
-        text, time, id_, sequence, connection, *steady, tag, workload = self._cells([*values, None])
+        text, time, id_, sequence, connection, *steady, tag, workload = self.cells([*values, None])
         try:
-            outcome, dialect, account, role, client, database, schema = self._setting(*steady)
+            outcome, dialect, account, role, client, database, schema = self.setting(*steady)
         except TypeError:  # a list or an object is no key
             outcome, dialect, account, role, client, database, schema = self._read_setting(*steady)
         if outcome is None:
             return UNFINISHED
         if (time := cell_text(time)) is None:
             raise UnreadableError("it has no time")
-        at = self._clock.read(time)
+        at = self.clock.read(time)
         id_, sequence, connection = _key_in(id_), _key_in(sequence), _key_in(connection)
         if dialect is None:
             raise UnreadableError("its dialect is not a known one")
-        counter, is_key = sequence or id_ or "", id_ and self._export.ids_are_unique
+        counter, is_key = sequence or id_ or "", id_ and self.export.ids_are_unique
         fields = (
             str(text) if cell_text(text) else "",  # its length counts, blanks and all
             at, line, dialect, outcome,
@@ -158,23 +158,23 @@ class _Reader:
             id_ if is_key else None,
             connection, account, role, client, database, schema, None, id_ is not None,
             int(counter) if len(counter) < 19 and counter.isdecimal() else None,
-            None if tag is None and workload is None else with_engine_ids(_json_text(tag), _json_text(workload)),
+            None if tag is None and workload is None else tag_of(tag, workload),
             connection is not None, None,
-            rows_written(*[cell_text(values[place]) for place in self._counts]) if self._counts else None,
+            rows_written(*[cell_text(values[place]) for place in self.counts]) if self.counts else None,
             QUERY_LOG, None,
         )  # fmt: skip
-        return checked(tuple.__new__(Record, fields), self._limit)
+        return checked(tuple.__new__(Record, fields), self.limit)
 
     def _read_setting(self, *cells: Any) -> tuple[Any, ...]:
         """The fields that few rows differ in."""
         account, role, client, database, schema, status, error, dialect = map(cell_text, cells)
-        own, source = self._export.dialect, self._source
+        own, source = self.export.dialect, self._source
         dialect = _dialect(dialect or (source.dialect if own == "ansi" else None) or own)
         place = database or source.database, schema or source.schema
         return self._outcome(status, error), dialect, account, role, client, *place
 
     def _outcome(self, status: str | None, error: str | None) -> Outcome | None:
-        export, column = self._export, self._status_column
+        export, column = self.export, self._status_column
         if status is not None:
             return outcome_of(export.statuses.get(plain(status), status), column or "", self._source.success_values)
         if error is not None and error.lower() not in ("0", "0.0", "00000", "false"):
@@ -182,6 +182,10 @@ class _Reader:
         if column or "status" in export.required:
             raise UnreadableError("it has no status")
         return Outcome.SUCCEEDED
+
+
+def tag_of(tag: Any, workload: Any) -> str | None:
+    return with_engine_ids(_json_text(tag), _json_text(workload))
 
 
 def _json_text(cell: Any) -> str | None:

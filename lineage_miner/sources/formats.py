@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lineage_miner.config import Source
 from lineage_miner.sources.records import Results
 from lineage_miner.sources.tables import Row
 from lineage_miner.sources.times import Clock
+
+if TYPE_CHECKING:
+    from lineage_miner.sources.exports import Export
 
 
 @dataclass(frozen=True)
@@ -35,3 +38,5 @@ class TableFormat:
     read: Callable[[Iterable[Row], Source, Clock], Results]
     together: Callable[[Sequence[str]], list[str]] = lambda header: []
     """Where one statement takes several rows, the columns of a header that those rows agree on."""
+    export: Export | None = None
+    """Where that is all there is to reading it."""

@@ -96,6 +96,11 @@ def checked(record: Record, limit: int | None) -> Record:
     return record._replace(outcome=Outcome.LOST, gap=gap) if gap and record.outcome is not Outcome.FAILED else record
 
 
+def longest_whole_text(limit: int | None) -> int:
+    """Up to this length, no text is taken to be cut."""
+    return min(_SPREADSHEET_CELL_LENGTH, limit // 2 if limit else _SPREADSHEET_CELL_LENGTH) - 1
+
+
 def _lost_text(text: str, limit: int | None) -> Gap | None:
     if len(text) < 20 and text.strip().lower() in ("", "<redacted>"):
         return Gap(Reason.REDACTED)

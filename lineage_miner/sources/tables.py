@@ -18,7 +18,7 @@ from lineage_miner.sources.records import UnreadableError
 MAX_FIELD_LENGTH = 256 * 1024 * 1024
 _MAX_TITLE_LINES = 30
 _NULL_MARKS = ("\\N", "\\\\N")
-_NULLS = frozenset(("", "NULL", "null", "None", "NaN", "nan", "NaT", "<NA>", "#N/A"))
+NULLS = frozenset(("", "NULL", "null", "None", "NaN", "nan", "NaT", "<NA>", "#N/A"))
 _NULL_MARK = re.compile(r"(?:^|(?<=[,;|\t]))\\N(?=[,;|\t\n]|$)")
 _ESCAPE = re.compile(r"\\([nrt0'\\])")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "0": ""}
@@ -48,7 +48,7 @@ def plain(name: str) -> str:
 def cell_text(value: Any) -> str | None:
     """None for an empty cell, however the exporting program spelt that."""
     text = value.strip() if isinstance(value, str) else str(value)
-    return None if text in _NULLS else text
+    return None if text in NULLS else text
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class Clock:
         self._zone = ZoneInfo(zone) if zone else None
         self._pattern = pattern
         self._day_first = day_first
+        self.takes_micros = not pattern
         self._minute = lru_cache(maxsize=4096)(self._start_of_minute)
 
     def read(self, text: str) -> int:

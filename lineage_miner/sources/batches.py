@@ -1,0 +1,77 @@
+"""Many records at once, as Arrow columns. Python then runs for each distinct value, and not for each record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lineage_miner.sources.records import Record, SetAside
+
+BATCH_RECORDS = 10_000
+_TEXTS = "text identity id connection account role client catalog schema tag facts method".split()
+TYPES = {
+    **dict.fromkeys([*_TEXTS, "outcome", "gap_reason", "gap_detail"], pa.string()),
+    **dict.fromkeys(("at", "line", "sequence"), pa.int64()),
+    **dict.fromkeys(("has_id", "has_session_id"), pa.bool_()),
+}
+"""The columns, named as the fields of `Record`."""
+_HOME = attrgetter("dialect", "system")
+
+
+class Batch(NamedTuple):
+    dialect: str
+    system: str | None
+    columns: Mapping[str, pa.Array]
+    stated: Sequence[tuple[int, Record]] = ()
+    """The records that have the engine's own word on their lineage, each with its place."""
+
+
+def in_batches(results: Iterable[Record | SetAside]) -> Iterator[Batch | SetAside]:
+    results = iter(results)
+    while chunk := list(islice(results, BATCH_RECORDS)):
+        records = [result for result in chunk if isinstance(result, Record)]
+        if len(records) < len(chunk):
+            yield from (result for result in chunk if isinstance(result, SetAside))
+        homes = dict.fromkeys(map(_HOME, records))
+        for home in homes:
+            yield _batch(*home, [record for record in records if _HOME(record) == home] if len(homes) > 1 else records)
+
+
+def _batch(dialect: str, system: str | None, records: list[Record]) -> Batch:
+    stated = [(place, record) for place, record in enumerate(records) if record.stated]
+    values: dict[str, Sequence[Any]] = dict(zip(Record._fields, zip(*records, strict=True), strict=True))
+    values["outcome"] = [outcome._value_ for outcome in values["outcome"]]
+    values["gap_reason"] = [gap and gap.reason.value for gap in values["gap"]]
+    values["gap_detail"] = [gap and gap.detail for gap in values["gap"]]
+    return Batch(dialect, system, {name: array_of(values[name], kind) for name, kind in TYPES.items()}, stated)
+
+
+def array_of(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    try:
+        return pa.array(values, kind)
+    except UnicodeEncodeError:  # JSON can spell half of a surrogate pair, which UTF-8 cannot
+        return pa.array([value and value.encode(errors="replace").decode() for value in values], kind)
+
+
+def distinct(*columns: pa.Array) -> tuple[list[tuple[Any, ...]], pa.Array]:
+    """The distinct rows of some columns, and for each row its index among them.
+
+    >>> rows, indexes = distinct(pa.array(["a", "b", "a", "a"]), pa.array([1, 1, None, 1]))
+    >>> rows, indexes.to_pylist()
+    ([('a', 1), ('b', 1), ('a', None)], [0, 1, 2, 0])
+    """
+    indexes, count = np.zeros(len(columns[0]), np.int64), min(1, len(columns[0]))
+    for column in columns:
+        if column.null_count < len(column):
+            codes = column.dictionary_encode(null_encoding="encode")
+            if len(codes.dictionary) > 1:
+                both = pa.array(indexes * len(codes.dictionary) + codes.indices.to_numpy()).dictionary_encode()
+                indexes, count = both.indices.to_numpy().astype(np.int64), len(both.dictionary)
+    examples = np.zeros(count, np.int64)
+    examples[indexes] = np.arange(len(indexes))
+    return list(zip(*(column.take(examples).to_pylist() for column in columns), strict=True)), pa.array(indexes)
