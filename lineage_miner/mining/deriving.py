@@ -20,9 +20,11 @@ from lineage_miner.mining.folding import fold, tied
 from lineage_miner.mining.python import Buckets, Stretch, part
 from lineage_miner.mining.replayed import Verdict
 from lineage_miner.mining.replaying import replay
+from lineage_miner.mining.roles import TRANSACTION, residues, roles
 from lineage_miner.mining.settling import HEARSAY, settle, shape_uses, spelled_names
 from lineage_miner.mining.shapes import known_aliases
 from lineage_miner.mining.stages import Stages
+from lineage_miner.mining.sums import unsteady_hours, with_reads_summed
 from lineage_miner.model import DAY
 from lineage_miner.replay.folding.intervals import FINAL_AFTER
 from lineage_miner.store.draft import EVERYTHING, Draft
@@ -48,21 +50,23 @@ class _Derivation:
             uses = draft.keep("uses", shape_uses(statements))
             stretch, buckets = self.plan(uses)
             shapes = draft.read("shapes").drop("text").join(uses, "shape_id", "left_semi")
-            statements = lanes.ranked(statements, draft.keep("roles", shapes.select("shape_id", "role")))
-            sessions = draft.keep("sessions", lanes.sessions_with_state(statements, connections))
-            statements = lanes.with_connections(statements, sessions)
-            saved = connections.join(sessions, "session", "left_semi")
+            saved = connections.join(statements, "session", "left_semi")
             saved = saved if self.start is None else draft.keep("connections", saved)
+            left = draft.keep("residues", residues(shapes, saved))
+            statements = statements.join(draft.keep("roles", roles(shapes, uses, left)), "shape_id", "left")
+            days = draft.keep("sessions", lanes.days_with_state(statements, saved, left))
+            statements = lanes.with_connections(statements, days)
             known = {
                 "spelled": spelled_names(uses, shapes),
                 "exported": catalogs.in_force(draft.read("catalog")),
                 "aliases": known_aliases(draft),
                 "entries": self.checkpoint("entries"),
             }
-            changes, changing = lanes.schema_changes(statements), shapes.where(F.col("role") >= lanes.TRANSACTION)
+            changes, changing = lanes.schema_changes(statements), shapes.where(F.col("role") >= TRANSACTION)
             settled = draft.keep("settled", settle(changes, changing, saved, known, stretch, draft.state.naming))
         with stage("Replaying statements"):
-            in_lanes = lanes.in_lanes(statements, buckets)
+            summed = with_reads_summed(statements, unsteady_hours(shapes, uses, settled))
+            in_lanes = lanes.in_lanes(summed, days, buckets)
             replayed = draft.keep("replayed", replay(in_lanes, shapes, saved, settled, draft.state, buckets))
         with stage("Folding edges and reads"):
             members = draft.keep("families", tied(replayed))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from lineage_miner.mining.python import Buckets
-from lineage_miner.model import DAY, HOUR, Outcome
+from lineage_miner.mining.roles import READ, SCHEMA, STATE, TRANSACTION, WRITE
+from lineage_miner.model import HOUR, Outcome
 from lineage_miner.replay.connection import BLANK
-from lineage_miner.replay.traits import ROLES
 
-READ, WRITE, TRANSACTION, STATE, SCHEMA = map(ROLES.index, ROLES)
 READS_PER_LANE = 250_000
 LONGEST_SILENCE_DAYS = 35
 """A connection that is heard from after longer than this is a new one."""
+
+
+def _is(condition: Column | str) -> Column:
+    return F.coalesce(condition, F.lit(False))
 
 
 def saved_connections(checkpoints: DataFrame) -> DataFrame:
@@ -38,73 +41,99 @@ def as_run(statements: DataFrame) -> DataFrame:
     )
 
 
-def ranked(statements: DataFrame, shapes: DataFrame) -> DataFrame:
-    """Adds each statement's `rank` among the roles."""
-    return statements.join(shapes.select("shape_id", F.col("role").alias("rank")), "shape_id", "left")
+def days_with_state(statements: DataFrame, saved: DataFrame, residues: DataFrame) -> DataFrame:
+    """A row for each day of each connection that has state, from statements with their roles.
+
+    One `is_ordered` if any of its statements may depend on those before, and not only those that are tied to it.
+    """
+    rank, is_tied = F.col("rank"), _is("is_tied")
+    days = statements.groupBy("session", "day", "dialect", "system").agg(
+        F.max("at").alias("day_end"),
+        F.max(rank).alias("rank"),
+        F.bool_or(rank == WRITE).alias("writes"),
+        F.bool_or("is_broad").alias("is_broad"),
+        F.bool_or(is_tied & (rank == SCHEMA)).alias("defines_from_own"),
+        F.count("*").alias("all"),
+        F.count_if(rank == READ).alias("reads"),
+        F.count_if(is_tied).alias("tied"),
+        F.count_if(is_tied & (rank == READ)).alias("tied_reads"),
+    )
+    held = residues.where("session is not null").select("session", F.col("is_broad").alias("was_broad"))
+    days = days.where("session is not null").join(saved.join(held, "session").drop("json"), "session", "left")
+    whole, so_far, day = Window.partitionBy("session"), Window.partitionBy("session").orderBy("day"), F.unix_date("day")
+    top = F.greatest(F.max(rank).over(whole), F.when(F.col("saved_day").isNotNull(), STATE))
+    is_ordered = _is(F.bool_or("is_broad").over(whole)) | _is("was_broad")
+    reads, in_lane = (
+        F.when(is_ordered, F.sum(every).over(whole)).otherwise(F.sum(tied).over(whole))
+        for every, tied in (("reads", "tied_reads"), ("all", "tied"))
+    )
+    days = days.select(
+        *("session", "day", "dialect", "system", "day_end"),
+        ((top >= STATE) | ((top == TRANSACTION) & F.bool_or("writes").over(whole))).alias("has_state"),
+        is_ordered.alias("is_ordered"),
+        ((top == SCHEMA) & (is_ordered | F.bool_or("defines_from_own").over(whole))).alias("needs_settling"),
+        F.max("day_end").over(whole).alias("session_end"),
+        F.ceil(reads / F.greatest(in_lane - reads, F.lit(READS_PER_LANE))).alias("lanes"),
+        (day - F.coalesce(F.lag(day).over(so_far), "saved_day", day) > LONGEST_SILENCE_DAYS).alias("is_reborn"),
+    )
+    return days.withColumn("life", F.count_if("is_reborn").over(so_far)).where("has_state").drop("is_reborn")
 
 
-def with_connections(statements: DataFrame, sessions: DataFrame) -> DataFrame:
-    """Adds to ranked statements what their connections do as a whole."""
-    has_state, day = F.col("session_rank").isNotNull(), F.floor(F.col("at") / DAY)
-    columns = {
-        # Where nothing is written, BEGIN and COMMIT have nothing to decide.
-        "shape_id": F.when(has_state | ~F.col("rank").eqNullSafe(TRANSACTION), F.col("shape_id")),
-        "session": F.when(has_state, F.col("session")),
-        "life": F.when(has_state, F.size(F.filter("rebirths", lambda rebirth: rebirth <= day))),
-    }
-    return statements.join(sessions, "session", "left").withColumns(columns).drop("rebirths")
-
-
-def sessions_with_state(statements: DataFrame, saved: DataFrame) -> DataFrame:
-    is_read = F.coalesce(F.col("rank") == READ, F.lit(False))
-    days = statements.groupBy("session", F.floor(F.col("at") / DAY).cast("int").alias("day")).agg(
-        F.max("rank").alias("rank"),
-        F.bool_or(F.col("rank") == WRITE).alias("writes"),
-        F.max("at").alias("at"),
-        F.count_if(is_read).alias("reads"),
-        F.count_if(~is_read).alias("others"),
-    )
-    sessions = days.groupBy("session").agg(
-        F.max("rank").alias("rank"),
-        F.bool_or("writes").alias("writes"),
-        F.max("at").alias("session_end"),
-        F.ceil(F.sum("reads") / F.greatest(F.sum("others"), F.lit(READS_PER_LANE))).alias("lanes"),
-        F.sort_array(F.collect_list("day")).alias("days"),
-    )
-    rank = F.greatest("rank", F.when(F.col("saved_day").isNotNull(), STATE))
-    rebirths = F.filter(
-        "days", lambda day, n: day - F.coalesce(F.get("days", n - 1), "saved_day", day) > LONGEST_SILENCE_DAYS
-    )
-    return (
-        sessions.join(saved.select("session", "saved_day"), "session", "left")
-        .where((rank >= STATE) | ((rank == TRANSACTION) & F.col("writes")))
-        .select("session", rank.alias("session_rank"), "session_end", "lanes", rebirths.alias("rebirths"))
-    )
+def with_connections(statements: DataFrame, days: DataFrame) -> DataFrame:
+    """Adds to statements with their roles what their connections do as a whole."""
+    joined = statements.join(days.drop("dialect", "system", "day_end"), ["session", "day"], "left")
+    # Where nothing is written, BEGIN and COMMIT have nothing to decide.
+    counts = _is("has_state") | ~F.col("rank").eqNullSafe(TRANSACTION)
+    return joined.withColumn("shape_id", F.when(counts, F.col("shape_id")))
 
 
 def schema_changes(statements: DataFrame) -> DataFrame:
-    """What settling needs: schema changes, and the state of the connections that make them."""
-    return statements.where((F.col("session_rank") == SCHEMA) & F.coalesce(F.col("rank") >= TRANSACTION, F.lit(True)))
+    """What settling needs: schema changes, and the state of the connections that make them from it."""
+    may_leave_state = F.coalesce(F.col("rank") >= TRANSACTION, F.lit(True))
+    return statements.where(
+        F.col("has_state") & ((F.col("rank") == SCHEMA) | (F.col("needs_settling") & may_leave_state))
+    )
 
 
-def in_lanes(statements: DataFrame, buckets: Buckets) -> DataFrame:
+def is_free() -> Column:
+    """Whether a statement neither depends on its connection nor changes it."""
+    is_plain = _is(~F.col("is_ordered") & ~F.col("is_tied") & (F.col("rank") != STATE))
+    return ~_is("has_state") | is_plain
+
+
+def _signs_of_life(days: DataFrame) -> DataFrame:
+    """A connection is saved for each day on which it is heard from, even if all that day's statements are free."""
+    return days.where("not is_ordered").withColumns(
+        {"at": F.col("day_end"), "order": F.lit(0), "outcome": F.lit(Outcome.FAILED.value), "is_silent": F.lit(True)}
+    )
+
+
+def in_lanes(statements: DataFrame, days: DataFrame, buckets: Buckets) -> DataFrame:
     """Adds `lane` and `bucket`.
 
-    A connection with no state needs no order: its statements go wherever their shapes do. One with state is a lane.
-    If it also has very many plain reads they are dealt out over several lanes, each of which repeats its other
-    statements as an `echo`, to be run but not reported.
+    Free statements need no order, and go wherever their shapes do. The others of a connection are a lane. If it has
+    very many reads they are dealt out over several lanes, each of which repeats its other statements as an `echo`, to
+    be run but not reported.
     """
-    has_state = F.col("session").isNotNull()
+    rows = statements.unionByName(_signs_of_life(days), allowMissingColumns=True)
+    own = {name: F.when(~is_free(), F.col(name)) for name in ("session", "life", "session_end")}
+    is_bound = F.col("session").isNotNull()
     lanes = F.least(F.greatest(F.col("lanes"), F.lit(1)), F.lit(len(buckets.labels)))
     numbers = (
-        F.when(~has_state, F.array(F.lit(None).cast("bigint")))
+        F.when(~is_bound, F.array(F.lit(None).cast("bigint")))
         .when(F.col("rank") == READ, F.array(F.pmod(F.xxhash64("statement_id"), lanes)))
+        .when(lanes == 1, F.array(F.lit(0).cast("bigint")))
         .otherwise(F.sequence(F.lit(0).cast("bigint"), lanes - 1))
     )
-    by_shape = buckets.of("shape_id", F.floor(F.col("at") / HOUR))
-    return statements.withColumn("lane", F.explode(numbers)).withColumns(
-        {
-            "echo": F.coalesce((F.col("lane") > 0) & ~F.col("rank").eqNullSafe(READ), F.lit(False)),
-            "bucket": F.when(has_state, buckets.of("session", further=F.col("lane"))).otherwise(by_shape),
-        }
+    is_common = F.coalesce(F.col("runs") > READS_PER_LANE, F.lit(True))
+    by_shape = buckets.of("shape_id", F.when(is_common, F.floor(F.col("at") / HOUR)))
+    return (
+        rows.withColumns(own)
+        .withColumn("lane", F.explode(numbers))
+        .withColumns(
+            {
+                "echo": _is("is_silent") | _is((F.col("lane") > 0) & ~F.col("rank").eqNullSafe(READ)),
+                "bucket": F.when(is_bound, buckets.of("session", further=F.col("lane"))).otherwise(by_shape),
+            }
+        )
     )

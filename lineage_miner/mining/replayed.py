@@ -38,6 +38,11 @@ class ReplayRow(NamedTuple):
     line: int
     method: str | None
     facts: str | None
+    statements: int | None
+    """This and the rest are given where the row is the first of several reads, and stands for them all."""
+    last: int
+    hours: int
+    people: list[str]
 
 
 _PLACE_OF = ReplayRow._fields.index

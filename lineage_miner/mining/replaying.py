@@ -86,7 +86,7 @@ def replay_rows(rules: tuple[Rule, ...], naming: Naming, lookups: Lookups, rows:
         results = connection.run(Statement(effects[row.shape_id], at, row.order, *place, _OUTCOMES[row.outcome], row))
         for result in results:
             counted = tally.add(result)
-        if row.at and (repeat := connection.repeat):
+        if row.at and not row.statements and (repeat := connection.repeat):
             repeats[setting] = repeat._replace(until=views.steady_until(result.reads, at, repeat.until)), counted
         if tally.is_full() or len(repeats) > _MAX_REPEATS:
             yield from map(wrap, tally.drain())

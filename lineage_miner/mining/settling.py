@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -13,13 +13,13 @@ from pyspark.sql import functions as F
 
 from lineage_miner.mining.lookups import EffectsByShape, lookup
 from lineage_miner.mining.python import Buckets, Lookups, Rows, Stretch, one_of, walk
-from lineage_miner.model import DAY, Day, Outcome, Time
+from lineage_miner.model import DAY, HOUR, Day, Outcome, Position, Time
 from lineage_miner.naming import Naming
 from lineage_miner.naming.systems import Systems, in_system
 from lineage_miner.replay.aliases import in_its_system, named_by_rule
 from lineage_miner.replay.catalog import BEGINNING, Definition, Entry, Key, ahead_of
 from lineage_miner.replay.connection import BLANK, Connection
-from lineage_miner.replay.lives import History, Span, schema_spans, still_needed
+from lineage_miner.replay.lives import History, Span, schema_spans, still_needed, without_repeats
 from lineage_miner.replay.resolver import Resolver
 from lineage_miner.replay.timeline import Timeline
 from lineage_miner.replay.traits import spelled_entry, traits_of
@@ -56,6 +56,14 @@ class Fact(NamedTuple):
     json: str
 
 
+class Unsteady(NamedTuple):
+    """A bit for each hour of a day in which a read that mentions a name may begin to mean something else."""
+
+    name: str
+    day: Day
+    hours: int
+
+
 class ViewJson(NamedTuple):
     json: str
 
@@ -77,6 +85,7 @@ class Fate(NamedTuple):
 
 class Settled(NamedTuple):
     fact: Fact
+    unsteady: Unsteady
     view: ViewJson
     in_routine: InRoutine
     fate: Fate
@@ -132,12 +141,28 @@ def settle_rows(stretch: Stretch, naming: Naming, lookups: Lookups, rows: Rows) 
         if alias.same_as:
             other_names.setdefault(timeline.by_rule(alias.same_as), set()).add(alias.key.name.lower())
             yield from (wrap(Fact(key.name.lower(), _encoded([alias]))) for key in (alias.key, alias.same_as))
-    for key, history in timeline.histories():
-        entries = _encoded([*history.hearsay, *map(_without_links, history.defined)])
+    histories = list(timeline.histories())
+    views = {key: found for key, history in histories if (found := list(views_in(history.defined)))}
+    yield from (wrap(ViewJson(_encoded(view))) for found in views.values() for view in found)
+    view_hours = _hours_by_day(end for found in views.values() for view in found for end in (view.start, view.end))
+    for key, history in histories:
+        entries = [*history.hearsay, *without_repeats(list(map(_without_links, history.defined)))]
+        hours = _hours_by_day(end for entry in entries for end in (entry.position, entry.committed))
+        days = [*hours.items(), *(view_hours.items() if key in views else ())]  # it may stand on any other view
         names = {key.name.lower(), *other_names.get(key, ())}
         names = {ANY_NAME} if naming.rules.may_hide_behind_another_name(key.asset) else names
-        yield from (wrap(Fact(name, entries)) for name in names)
+        yield from (wrap(Fact(name, _encoded(entries))) for name in names)
+        yield from (wrap(Unsteady(name, *day)) for name in names for day in days if not stretch.is_before(day[0] * DAY))
         yield from map(wrap, _what_follows(key, history, stretch))
+
+
+def _hours_by_day(positions: Iterable[Position | None]) -> dict[Day, int]:
+    hours: dict[Day, int] = {}
+    for position in filter(None, positions):
+        day, time = divmod(position[0], DAY)
+        if position not in (BEGINNING, ahead_of(day * DAY)):
+            hours[Day(day)] = hours.get(Day(day), 0) | 1 << time // HOUR
+    return hours
 
 
 def entries_in(lookups: Lookups) -> Iterator[Entry]:
@@ -186,7 +211,6 @@ def _what_follows(key: Key, history: History, stretch: Stretch) -> Iterator[tupl
         routines = {entry.definition.routine for entry in history.defined if entry.definition}
         yield from map(InRoutine, traits_of(tuple(filter(None, routines))).names)
         return
-    yield from (ViewJson(_encoded(view)) for view in views_in(history.defined))
     for row in map(partial(_schema_row, key), schema_spans(history)):
         if row.valid_to is None or not stretch.is_before(row.valid_to) or row.began_by in HEARSAY:
             yield row

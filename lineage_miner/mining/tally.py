@@ -108,20 +108,19 @@ class Tally:
 
     def count(self, counted: Counted, row: ReplayRow) -> None:
         verdict, gaps, seen, steps = counted
-        verdict.statements += 1
-        at = row.at or 0
+        at, statements = row.at or 0, row.statements or 1
+        verdict.statements += statements
         for gap in gaps:
-            gap.statements += 1
+            gap.statements += statements
             gap.first_place = min(gap.first_place, (row.file, row.line))
         if seen:
-            seen.statements += 1
-            seen.hours |= 1 << at % DAY // HOUR
-            if at > seen.last:
-                seen.last = at
-            elif (at, row.statement_id) < (seen.first, seen.statement_id):
+            seen.statements += statements
+            seen.hours |= row.hours or 1 << at % DAY // HOUR
+            seen.last = max(seen.last, row.last or at)
+            if at <= seen.first and (at, row.statement_id) < (seen.first, seen.statement_id):
                 seen.first, seen.statement_id = at, row.statement_id
-            if row.person:
-                seen.people.add(row.person)
+            if row.person or row.people:
+                seen.people.update(row.people or [row.person or ""])
         for target, step, job, change_id in steps:
             run = (row.statement_id, job, row.account, row.connection, row.shape_id, row.method, row.facts)
             self.rows.append(Step._make((target, at, row.order, step, *run, change_id)))

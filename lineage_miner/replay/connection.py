@@ -61,9 +61,14 @@ class Repeat(NamedTuple):
     """No temporary table may have one of these."""
 
 
-_LEAVE_NO_STATE = frozenset((Fetch, Write, Empty, Gap, Alias))
 BLANK = msgspec.json.encode(Saved()).decode()
 _DECODER = msgspec.json.Decoder(Saved)
+
+
+def _leaves_no_state(effect: Effect) -> bool:
+    if isinstance(effect, Create):
+        return effect.temporary == "no" and effect.target.space == "table"
+    return isinstance(effect, (Fetch, Write, Empty, Gap, Alias))
 
 
 class Connection:
@@ -136,7 +141,7 @@ class Connection:
         state, sight = self._state, self._sight
         if not sight.timeline.settled or state.in_transaction or sight.variables or statement.outcome is Outcome.LOST:
             return None
-        if not _LEAVE_NO_STATE.issuperset(map(type, statement.effects)):
+        if not all(map(_leaves_no_state, statement.effects)):
             return None
         names = frozenset(map(sight.own_asset, sight.asked))
         if not names.isdisjoint(state.temporaries):

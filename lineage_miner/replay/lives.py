@@ -70,6 +70,19 @@ def lasting(defined: list[Entry]) -> list[Entry]:
     return [entry for entry in defined if not is_scratch(entry)]
 
 
+def without_repeats(defined: list[Entry]) -> list[Entry]:
+    """Less those that change no name's meaning and no scratch life, as when a table is rebuilt every hour."""
+    if any(entry.committed for entry in defined):  # they show in another order
+        return defined
+
+    def repeats(before: Entry, entry: Entry, after: Entry | None) -> bool:
+        is_made_again = after is None or after.verb in ("create", "replace")
+        return entry.verb == "replace" and entry.definition == before.definition and is_made_again
+
+    triples = zip(defined, defined[1:], [*defined[2:], None], strict=False)
+    return defined[:1] + [entry for before, entry, after in triples if not repeats(before, entry, after)]
+
+
 def spans(entries: list[Entry], aspect: Callable[[Definition], object]) -> Iterator[Span]:
     """The times during which some aspect stayed the same. Being dropped and made again at once is no break."""
     current: Span | None = None

@@ -57,7 +57,7 @@ def traits_of(effects: Effects) -> Traits:
         max(
             roles | ({"state"} if "transaction" in roles and len(roles) > 1 else set()), key=ROLES.index, default="read"
         ),
-        sorted({key_of(name).name.lower() for name in names if name.space in ("table", "routine", "location")}),
+        sorted({key_of(name).name.lower() for name in names if name.space != "variable"}),
         sorted(map(list, {name.parts for name in _used(effects) if len(name.parts) > 1 and _is_local_table(name)})),
         bool(routines & defined),
         bool(routines),

@@ -181,7 +181,9 @@ def test_counting_a_statement_as_a_repeat_gives_every_row_that_running_it_gives(
 
     for seed in range(25):
         chance, history, dialect = random.Random(seed), wild_history(seed), ("postgres", "snowflake")[seed % 2]
-        plain = [logged.text for logged in history if shape(logged.text, dialect)[2].role in ("read", "write")]
+        plain = [
+            logged.text for logged in history if shape(logged.text, dialect)[2].role in ("read", "write", "schema")
+        ]
         again = [
             logged._replace(id=f"{logged.id} {n}", at=logged.at + n // 2 - 1, text=text, job=None)
             for logged in history
