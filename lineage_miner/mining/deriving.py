@@ -65,8 +65,8 @@ class _Derivation:
             changes, changing = lanes.schema_changes(statements), shapes.where(F.col("role") >= TRANSACTION)
             settled = draft.keep("settled", settle(changes, changing, saved, known, stretch, draft.state.naming))
         with stage("Replaying statements"):
-            summed = with_reads_summed(statements, unsteady_hours(shapes, uses, settled))
-            in_lanes = lanes.in_lanes(summed, days, buckets)
+            unsteady = draft.keep("unsteady", unsteady_hours(shapes, uses, settled))
+            in_lanes = lanes.in_lanes(with_reads_summed(statements, unsteady), days, buckets)
             replayed = draft.keep("replayed", replay(in_lanes, shapes, saved, settled, draft.state, buckets))
         with stage("Folding edges and reads"):
             members = draft.keep("families", tied(replayed))

@@ -134,7 +134,7 @@ def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
-        "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC {QUICK_START if is_small else _LATE_OPTIMISING}",
+        "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -XX:InitialRAMPercentage=10 {QUICK_START if is_small else _LATE_OPTIMISING}",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -142,6 +142,7 @@ def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": str(cores),
+        "spark.sql.files.minPartitionNum": str(3 * cores),  # or the cores wait for one task that is left over
         "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes nanoseconds
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",  # as a job, listing costs a task a file
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(cores),
