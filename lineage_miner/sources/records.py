@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from lineage_miner.model import Gap, Outcome, Reason
+from lineage_miner.model import QUERY_LOG, Gap, Outcome, Reason
 from lineage_miner.sql.stated import Stated, with_stated
 
 _SPREADSHEET_CELL_LENGTH = 32_767
@@ -44,7 +44,7 @@ class Record(NamedTuple):
     """The engine's own word on its lineage."""
     facts: str | None = None
     """JSON: what else is known of the run, such as its commit and its checks."""
-    method: str = "query_log"
+    method: str = QUERY_LOG
     system: str | None = None
     """Where the log itself names the server."""
 

@@ -48,12 +48,14 @@ def _about(dataset: Cells) -> dict[str, Any]:
             "rows": _count(
                 dataset.text("inputFacets.dataQualityMetrics.rowCount", "facets.dataQualityMetrics.rowCount")
             ),
-            "checks": [
-                _given({"check": each.text("assertion"), "column": each.text("column"), "passed": each.flag("success")})
-                for each in assertions
-            ],
+            "checks": list(map(_check, assertions)),
         }
     )
+
+
+def _check(assertion: Cells) -> dict[str, Any]:
+    passed = assertion.flag("success") if assertion.text("success") else None
+    return _given({"check": assertion.text("assertion"), "column": assertion.text("column"), "passed": passed})
 
 
 def _owners(facets: Cells) -> list[str]:
