@@ -26,6 +26,8 @@ JARS_VARIABLE = "LINEAGE_MINER_JARS"
 MIRROR_VARIABLE = "LINEAGE_MINER_MAVEN"
 QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 """A small run is over before the optimising compiler pays back the core that it takes."""
+_HEAP = "-XX:+UseParallelGC -XX:InitialRAMPercentage=10"
+"""A heap that starts small is collected again and again while it grows."""
 _LATE_OPTIMISING = (
     "-XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=24000 -XX:Tier4CompileThreshold=600000 "
     "-XX:Tier4BackEdgeThreshold=800000 -XX:Tier3InvocationThreshold=1000 -XX:Tier3CompileThreshold=6000"
@@ -134,7 +136,7 @@ def session_settings(settings: LocalSpark, class_path: list[Path], scratch: Path
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, class_path)),
-        "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -XX:InitialRAMPercentage=10 {QUICK_START if is_small else _LATE_OPTIMISING}",
+        "spark.driver.extraJavaOptions": f"{_HEAP} {QUICK_START if is_small else _LATE_OPTIMISING}",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import tee
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -72,8 +73,9 @@ def _analysed(shapes: DataFrame, count: int) -> DataFrame:
 
 
 def _analyse(rows: Rows) -> Iterator[ShapeRow]:
-    for shape_id, dialect, system, text, analyser in rows:
-        effects = SANDBOX.analyse(text, DIALECTS[dialect])
+    rows, ahead = tee(rows)
+    analysed = SANDBOX.analyse_all((text, DIALECTS[dialect]) for _, dialect, _, text, _ in ahead)
+    for effects, (shape_id, dialect, system, text, analyser) in zip(analysed, rows, strict=True):
         traits = traits_of(decoded := decode(effects))
         aliases = [encode([entry]).decode() for entry in alias_entries(decoded, system or DIALECTS[dialect].engine)]
         role = ROLES.index(traits.role)

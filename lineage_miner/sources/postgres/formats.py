@@ -8,16 +8,14 @@ from typing import Any
 from lineage_miner.config import Source
 from lineage_miner.sources.formats import TextFormat
 from lineage_miner.sources.postgres.detection import csvlog_style, is_jsonlog, refuse_translated, stderr_roles
-from lineage_miner.sources.postgres.entries import Entry, csvlog_entries, jsonlog_entries, stderr_entries
+from lineage_miner.sources.postgres.entries import csvlog_entries, jsonlog_entries, stderr_entries
 from lineage_miner.sources.postgres.guessing import Roles, guessed_prefix
 from lineage_miner.sources.postgres.hosted import hosted_entries, hosted_rows
 from lineage_miner.sources.postgres.prefixes import given_prefix
 from lineage_miner.sources.postgres.statements import Reader
-from lineage_miner.sources.postgres.wrappers import entries_of, syslog_pieces, syslog_year
-from lineage_miner.sources.records import Record, Results, SetAside
+from lineage_miner.sources.postgres.wrappers import Entries, entries_of, syslog_pieces, syslog_year
+from lineage_miner.sources.records import Results
 from lineage_miner.sources.times import Clock
-
-Entries = Iterable[Entry | Record | SetAside]
 
 
 def _format(
