@@ -108,7 +108,7 @@ def test_dbts_materializations(lineage, materialized, verb):
 
 def test_a_run_carries_its_commit_and_checks_but_no_values(records):
     assertion = {"assertion": "not_null", "column": "a", "success": False, "actual": "a secret"}
-    checked = S | {"inputFacets": {"dataQualityAssertions": {"assertions": [assertion]}}}
+    checked = S | {"inputFacets": {"dataQualityAssertions": {"assertions": [assertion, {"assertion": "unique"}]}}}
     written = dataset("P.D.T", version={"datasetVersion": "3"}, ownership={"owners": [{"name": "team:data"}]})
     written["outputFacets"] = {"outputStatistics": {"rowCount": 0}}
     run = event(
@@ -120,7 +120,7 @@ def test_a_run_carries_its_commit_and_checks_but_no_values(records):
     assert json.loads(record.facts) == {
         "commit": "abc", "repository": "https://git/x", "parent_job": "nightly", "parent_run": "r0",
         "assets": {
-            "p.d.s": {"checks": [{"check": "not_null", "column": "a", "passed": False}]},
+            "p.d.s": {"checks": [{"check": "not_null", "column": "a", "passed": False}, {"check": "unique"}]},
             "p.d.t": {"version": "3", "owners": ["team:data"], "rows_written": 0},
         },
     }  # fmt: skip
