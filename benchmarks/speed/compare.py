@@ -21,7 +21,7 @@ from lineage_miner.graph.graph import Graph
 
 HERE = Path(__file__).parent
 PEER = ("acryl-datahub[sql-parser]==1.7.0.19", "sqlparse")
-PEER_SAMPLE = Workload(100_000, 1_000)
+PEER_SAMPLE = Workload(100_000, 10_000)
 
 
 class Peer(NamedTuple):
