@@ -41,39 +41,48 @@ def as_run(statements: DataFrame) -> DataFrame:
     )
 
 
-def days_with_state(statements: DataFrame, saved: DataFrame, residues: DataFrame) -> DataFrame:
-    """A row for each day of each connection that has state, from statements with their roles.
-
-    One `is_ordered` if any of its statements may depend on those before, and not only those that are tied to it.
-    """
+def _daily_totals(statements: DataFrame) -> DataFrame:
     rank, is_tied = F.col("rank"), _is("is_tied")
-    days = statements.groupBy("session", "day", "dialect", "system").agg(
+    days = statements.where("session is not null").groupBy("session", "day", "dialect", "system")
+    return days.agg(
         F.max("at").alias("day_end"),
         F.max(rank).alias("rank"),
         F.bool_or(rank == WRITE).alias("writes"),
         F.bool_or("is_broad").alias("is_broad"),
-        F.bool_or(is_tied & (rank == SCHEMA)).alias("defines_from_own"),
-        F.count("*").alias("all"),
+        F.bool_or(is_tied & (rank == SCHEMA)).alias("has_tied_definition"),
         F.count_if(rank == READ).alias("reads"),
-        F.count_if(is_tied).alias("tied"),
+        F.count_if(~rank.eqNullSafe(READ)).alias("others"),
         F.count_if(is_tied & (rank == READ)).alias("tied_reads"),
+        F.count_if(is_tied & (rank != READ)).alias("tied_others"),
     )
+
+
+def days_with_state(statements: DataFrame, saved: DataFrame, residues: DataFrame) -> DataFrame:
+    """A row for each day of each connection that `has_state`, from statements with their roles.
+
+    The connection `is_ordered` if any of its statements may depend on those before, and not only the tied ones. It
+    `needs_settling` if a schema change is among those. It is replayed in some `lanes` until its `session_end`, and
+    starts a new `life` after each long silence.
+    """
     held = residues.where("session is not null").select("session", F.col("is_broad").alias("was_broad"))
-    days = days.where("session is not null").join(saved.join(held, "session").drop("json"), "session", "left")
+    days = _daily_totals(statements).join(saved.drop("json").join(held, "session"), "session", "left")
     whole, so_far, day = Window.partitionBy("session"), Window.partitionBy("session").orderBy("day"), F.unix_date("day")
-    top = F.greatest(F.max(rank).over(whole), F.when(F.col("saved_day").isNotNull(), STATE))
-    is_ordered = _is(F.bool_or("is_broad").over(whole)) | _is("was_broad")
-    reads, in_lane = (
-        F.when(is_ordered, F.sum(every).over(whole)).otherwise(F.sum(tied).over(whole))
-        for every, tied in (("reads", "tied_reads"), ("all", "tied"))
-    )
+
+    def ever(flag: str) -> Column:
+        return _is(F.bool_or(flag).over(whole))
+
+    def in_lane(kind: str) -> Column:
+        return F.when(is_ordered, F.sum(kind).over(whole)).otherwise(F.sum(f"tied_{kind}").over(whole))
+
+    rank = F.greatest(F.max("rank").over(whole), F.when(F.col("saved_day").isNotNull(), STATE))
+    is_ordered = ever("is_broad") | _is("was_broad")
     days = days.select(
         *("session", "day", "dialect", "system", "day_end"),
-        ((top >= STATE) | ((top == TRANSACTION) & F.bool_or("writes").over(whole))).alias("has_state"),
+        ((rank >= STATE) | ((rank == TRANSACTION) & ever("writes"))).alias("has_state"),
         is_ordered.alias("is_ordered"),
-        ((top == SCHEMA) & (is_ordered | F.bool_or("defines_from_own").over(whole))).alias("needs_settling"),
+        ((rank == SCHEMA) & (is_ordered | ever("has_tied_definition"))).alias("needs_settling"),
         F.max("day_end").over(whole).alias("session_end"),
-        F.ceil(reads / F.greatest(in_lane - reads, F.lit(READS_PER_LANE))).alias("lanes"),
+        F.ceil(in_lane("reads") / F.greatest(in_lane("others"), F.lit(READS_PER_LANE))).alias("lanes"),
         (day - F.coalesce(F.lag(day).over(so_far), "saved_day", day) > LONGEST_SILENCE_DAYS).alias("is_reborn"),
     )
     return days.withColumn("life", F.count_if("is_reborn").over(so_far)).where("has_state").drop("is_reborn")
@@ -96,8 +105,8 @@ def schema_changes(statements: DataFrame) -> DataFrame:
 
 
 def is_free() -> Column:
-    """Whether a statement neither depends on its connection nor changes it."""
-    is_plain = _is(~F.col("is_ordered") & ~F.col("is_tied") & (F.col("rank") != STATE))
+    """Whether a statement neither depends on its connection nor changes it. A failure or a disconnection may."""
+    is_plain = F.col("rank").isNotNull() & (F.col("rank") != STATE) & ~F.col("is_ordered") & ~_is("is_tied")
     return ~_is("has_state") | is_plain
 
 

@@ -40,9 +40,9 @@ class ReplayRow(NamedTuple):
     facts: str | None
     statements: int | None
     """This and the rest are given where the row is the first of several reads, and stands for them all."""
-    last: int
-    hours: int
-    people: list[str]
+    last: int | None
+    hours: int | None
+    people: list[str] | None
 
 
 _PLACE_OF = ReplayRow._fields.index

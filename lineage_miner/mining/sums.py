@@ -19,7 +19,8 @@ def unsteady_hours(shapes: DataFrame, uses: DataFrame, settled: DataFrame) -> Da
     """For a read and a day, a bit for each hour in which one of its names may change its meaning."""
     reads = shapes.where(F.col("role") == READ)
     names = reads.select("shape_id", F.explode(F.array_append("names", ANY_NAME)).alias("name"))
-    changes = names.join(part(settled, "unsteady"), "name").join(uses, ["shape_id", "day"], "left_semi")
+    by_name = part(settled, "unsteady").groupBy("name", "day").agg(F.bit_or("hours").alias("hours"))
+    changes = uses.select("shape_id", "day").join(names, "shape_id").join(by_name, ["name", "day"])
     return changes.groupBy("shape_id", "day").agg(F.bit_or("hours").alias("unsteady"))
 
 
@@ -30,9 +31,10 @@ def with_reads_summed(statements: DataFrame, unsteady: DataFrame) -> DataFrame:
     changing = F.coalesce("unsteady", F.lit(0))
     is_plain_read = (F.col("rank") == READ) & ~F.col("is_tied") & is_free()
     is_summed = F.coalesce(is_plain_read & (changing.bitwiseAND(hour) == 0), F.lit(False))
+    changes_so_far = changing.bitwiseAND(hour - 1)
     sums = (
         rows.where(is_summed)
-        .groupBy(*_SETTING, changing.bitwiseAND(hour - 1))
+        .groupBy(*_SETTING, changes_so_far)
         .agg(
             F.min(F.struct("at", "statement_id", "order")).alias("first"),
             F.min(F.struct("file", "line")).alias("place"),

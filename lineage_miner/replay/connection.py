@@ -27,6 +27,8 @@ from lineage_miner.effects.actions import (
 from lineage_miner.effects.queries import Name
 from lineage_miner.effects.shards import on_one_shard
 from lineage_miner.model import Gap, NotUnderstoodError, Outcome, Reason
+from lineage_miner.replay.aliases import key_called
+from lineage_miner.replay.flows import sources_of
 from lineage_miner.replay.namespace import Namespace
 from lineage_miner.replay.resolver import Resolver
 from lineage_miner.replay.sight import Sight
@@ -47,7 +49,7 @@ class Saved(msgspec.Struct, omit_defaults=True):
     variables: dict[str, Temporary] = {}
     prepared: list[tuple[Name, Effects]] = []
     names: list[str] = []
-    """This and the next are the traits of what is prepared, which a later statement runs without naming it."""
+    """What a later statement may reach without naming it: through what is prepared, or through a temporary table."""
     calls_routine: bool = False
 
 
@@ -96,7 +98,9 @@ class Connection:
         if stated and state.namespace == Namespace.initial(*stated, self._dialect):
             state.namespace, stated = Namespace(), None
         traits = traits_of(tuple(effect for body in self._prepared.values() for effect in body))
-        own = (self._sight.variables, list(self._prepared.items()), traits.names, traits.calls_routine)
+        held = (*state.temporaries.values(), *self._sight.variables.values())
+        names = {*traits.names, *(key_called(each).name.lower() for one in held for each in sources_of(one.links))}
+        own = (self._sight.variables, list(self._prepared.items()), sorted(names), traits.calls_routine)
         return msgspec.json.encode(Saved(state, stated, *own)).decode()
 
     def pass_time(self, at: int) -> None:
@@ -143,7 +147,7 @@ class Connection:
             return None
         if not all(map(_leaves_no_state, statement.effects)):
             return None
-        names = frozenset(map(sight.own_asset, sight.asked))
+        names = sight.could_be_hidden_by()
         if not names.isdisjoint(state.temporaries):
             return None
         stated = (statement.catalog, statement.schema, statement.account)

@@ -36,5 +36,5 @@ def held_by(connection: str) -> Residue:
     saved = msgspec.json.decode(connection, type=Saved)
     assets = [asset.removeprefix(TEMPORARY).lower() for asset in saved.state.temporaries]
     names = [asset[start.end() :] for asset in assets for start in re.finditer("^|[.:]", asset)]
-    has_more = replace(saved, state=replace(saved.state, temporaries={})) != Saved()
+    has_more = replace(saved, state=replace(saved.state, temporaries={}), names=[]) != Saved()
     return Residue(names, has_more or any('"' in asset for asset in assets))

@@ -35,8 +35,12 @@ class Sight:
         self._dialect = dialect
         self.timeline = resolver.timeline
         self.variables = Temporaries()  # no rollback touches these
-        self.asked: list[Name] = []
-        """The names that were looked up since a caller last emptied this."""
+        self.asked: list[tuple[Name, Namespace]] = []
+        """The names that were looked up, and from where, since a caller last emptied this."""
+
+    def could_be_hidden_by(self) -> frozenset[str]:
+        """The temporary tables that would have changed the meaning of what was `asked`."""
+        return frozenset(_own_asset(name, namespace, self._dialect) for name, namespace in self.asked)
 
     def own_asset(self, name: Name) -> str:
         """What a temporary table or a variable of this name would be called."""
@@ -54,7 +58,7 @@ class Sight:
 
     def meaning(self, name: Name) -> Resolved:
         state = self._state
-        self.asked.append(name)
+        self.asked.append((name, state.namespace))
         if state.temporaries or name.space in ("temporary", "variable"):
             asset = self.own_asset(name)
             if name.space != "routine" and (temporary := self.holder(asset).get(asset)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -12,7 +11,9 @@ import pyarrow as pa
 
 from lineage_miner.sources.records import Record, SetAside
 
-BATCH_RECORDS = 10_000
+MAX_BATCH_BYTES = 16_000_000
+"""Of text, give or take a record. Shaping a batch takes several times as much memory."""
+_MAX_BATCH_RECORDS = 10_000
 _TEXTS = "text identity id connection account role client catalog schema tag facts method".split()
 TYPES = {
     **dict.fromkeys([*_TEXTS, "outcome", "gap_reason", "gap_detail"], pa.string()),
@@ -32,14 +33,23 @@ class Batch(NamedTuple):
 
 
 def in_batches(results: Iterable[Record | SetAside]) -> Iterator[Batch | SetAside]:
-    results = iter(results)
-    while chunk := list(islice(results, BATCH_RECORDS)):
-        records = [result for result in chunk if isinstance(result, Record)]
-        if len(records) < len(chunk):
-            yield from (result for result in chunk if isinstance(result, SetAside))
-        homes = dict.fromkeys(map(_HOME, records))
-        for home in homes:
-            yield _batch(*home, [record for record in records if _HOME(record) == home] if len(homes) > 1 else records)
+    records: list[Record] = []
+    size = 0
+    for result in results:
+        if isinstance(result, SetAside):
+            yield result
+            continue
+        records.append(result)
+        if (size := size + len(result.text)) >= MAX_BATCH_BYTES or len(records) == _MAX_BATCH_RECORDS:
+            yield from _by_home(records)
+            records, size = [], 0
+    yield from _by_home(records)
+
+
+def _by_home(records: list[Record]) -> Iterator[Batch]:
+    homes = dict.fromkeys(map(_HOME, records))
+    for home in homes:
+        yield _batch(*home, [record for record in records if _HOME(record) == home] if len(homes) > 1 else records)
 
 
 def _batch(dialect: str, system: str | None, records: list[Record]) -> Batch:

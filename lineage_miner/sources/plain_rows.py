@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from lineage_miner.config import Source
 from lineage_miner.errors import InputError
 from lineage_miner.model import QUERY_LOG
-from lineage_miner.sources.batches import Batch, array_of, distinct, in_batches
+from lineage_miner.sources.batches import MAX_BATCH_BYTES, Batch, array_of, distinct, in_batches
 from lineage_miner.sources.exports import Export, RowReader, tag_of
 from lineage_miner.sources.records import SetAside, UnreadableError, longest_whole_text, rows_written
 from lineage_miner.sources.tables import NULLS, cell_text
@@ -27,7 +28,7 @@ def read_columns(
 ) -> Iterator[Batch | SetAside]:
     """What `Export.read` gives, in some order. Each piece is the rows' lines, and then their cells as text."""
     reader = RowReader(export, header, source, clock)
-    for lines, *cells in pieces:
+    for lines, *cells in chain.from_iterable(map(_in_parts, pieces)):
         if not reader.has_extras:
             columns, dialects = _columns(reader, cells)
             for dialect in dialects.drop_null().unique().to_pylist():
@@ -39,21 +40,32 @@ def read_columns(
         yield from in_batches(reader.result(line, values) for line, *values in rows)
 
 
+def _in_parts(piece: list[pa.Array]) -> Iterator[list[pa.Array]]:
+    if len(piece[0]) < 2 or sum(column.nbytes for column in piece) <= MAX_BATCH_BYTES:
+        yield piece
+        return
+    for half in (slice(len(piece[0]) // 2), slice(len(piece[0]) // 2, None)):
+        yield from _in_parts([column[half] for column in piece])
+
+
+def _settings(reader: RowReader, cells: list[pa.Array]) -> list[pa.Array]:
+    """Outcome, dialect, account, role, client, catalog and schema. All are null unless the first two are known."""
+    rows, indexes = distinct(*cells)
+    read = (_or_none(reader.setting, *row) or (None,) for row in rows)
+    known = [(outcome.value, *rest) if outcome else (None,) * (2 + len(_SETTING)) for outcome, *rest in read]
+    return [array_of(values, pa.string()).take(indexes) for values in zip(*known, strict=True)]
+
+
 def _columns(reader: RowReader, cells: list[pa.Array]) -> tuple[dict[str, pa.Array], pa.Array]:
     """The records' columns, and the dialect of each plain row. For the other rows the columns mean nothing."""
     nothing = pa.nulls(len(cells[0]), pa.string())
     text, time, id_, sequence, connection, *steady, tag, workload = reader.cells([*cells, nothing])
-    settings, indexes = distinct(*steady)
-    settings = [_or_none(reader.setting, *setting) or (None,) * len(steady) for setting in settings]
-    settings = [(outcome and outcome.value, outcome and dialect, *rest) for outcome, dialect, *rest in settings]
-    outcome, dialect, *setting = (
-        array_of(values, pa.string()).take(indexes) for values in zip(*settings, strict=False)
-    )
+    outcome, dialect, *setting = _settings(reader, steady)
     at, account, counter = _times(reader.clock, time), setting[0], pc.coalesce(sequence, id_)
     is_key = pc.and_(id_.is_valid(), reader.export.ids_are_unique)
     counts = [cells[place] for place in reader.counts]
     columns = {
-        **dict(zip(_SETTING, setting, strict=False)),
+        **dict(zip(_SETTING, setting, strict=True)),
         **dict.fromkeys(("gap_reason", "gap_detail"), nothing),
         "text": text,
         "at": at,
@@ -110,5 +122,6 @@ def _is_whole(texts: pa.Array, limit: int | None) -> pa.Array:
 
 
 def _is_clean(keys: pa.Array) -> pa.Array:
+    """Printable ASCII, with no blank to trim and no sign of a floating-point number."""
     is_as_written = pc.and_not(pc.match_substring_regex(keys, r"^[!-*,-~]+$"), pc.ends_with(keys, ".0"))
     return pc.and_not(is_as_written, pc.is_in(keys, _NULLS)).fill_null(True)

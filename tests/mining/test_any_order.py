@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from functools import cache
 
 import pytest
-from histories import batches, sound_history, wild_history
+from histories import START, Logged, batches, sound_history, wild_history
 from msgspec.structs import replace
 
 from lineage_miner.dialects import DIALECTS
@@ -194,6 +194,15 @@ def test_counting_a_statement_as_a_repeat_gives_every_row_that_running_it_gives(
         monkeypatch.setattr(Connection, "would_repeat", lambda *arguments: False)
         assert counted == Store(dialect).mine(history + again).contents(), seed
     assert min(answers[True], answers[False]) > 300
+
+
+@pytest.mark.parametrize("sessions", [(1, 1, 2, 1), (2, 2, 2, 1)])
+def test_a_view_that_is_made_again_sees_each_connections_temporary_tables_in_its_own_schema(sessions):
+    texts = [(2, "create temp table o.t as select k from secret")]
+    texts += [(session, "create or replace view o.v as select k from t") for session in sessions]
+    store = Store("snowflake").mine([Logged(str(n), START + n, *each) for n, each in enumerate(texts)])
+    sources = [run.sources for run in sorted(store.tables["RunRow"], key=lambda run: run.at)]
+    assert sources == [["s.secret" if session == 2 else "o.t"] for session in sessions]
 
 
 def test_a_table_that_is_renamed_into_place_brings_its_count_of_rows():

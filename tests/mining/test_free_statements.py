@@ -40,6 +40,24 @@ def history(seed):
         yield Logged(f"{seed}-{number}", at, 10 * seed + chance.randrange(3), text)
 
 
+def across_the_night():
+    """What only a checkpoint tells the night: a temporary table's scratch source, and a connection's long life."""
+    midnight = NIGHT - DAY
+    for n in range(6):
+        texts = [
+            (-20 * MINUTE, f"create table staged{n} as select k from source{n}"),
+            (-10 * MINUTE, f"create temp table held{n} as select k from staged{n}"),
+            (10 * MINUTE, f"insert into final{n} (k) select k from held{n}"),
+            (20 * MINUTE, f"drop table staged{n}"),
+        ]
+        yield from (Logged(text, midnight + at, 4_000 + 40 * n, text) for at, text in texts)
+    yield Logged("the day before", midnight - DAY, 5_001, "select k from b")
+    lasting = ["create temp table old as select k from a", "select k from b", "insert into c (k) select k from old"]
+    yield from (
+        Logged(text, NIGHT + days * DAY, 5_000, text) for text, days in zip(lasting, (-44, -20, 1), strict=True)
+    )
+
+
 def write(file, statements):
     chance = random.Random(0)
     rows = (
@@ -65,7 +83,8 @@ def contents(store, table):
 
 @pytest.fixture(scope="module")
 def stores(mine, tmp_path_factory):
-    folder, statements = tmp_path_factory.mktemp("shortcuts"), [each for seed in range(60) for each in history(seed)]
+    folder = tmp_path_factory.mktemp("shortcuts")
+    statements = [*(each for seed in range(60) for each in history(seed)), *across_the_night()]
     early = write(folder / "early.jsonl", [each for each in statements if each.at < NIGHT])
     late = write(folder / "late.jsonl", [each for each in statements if each.at >= NIGHT])
     real_replay, real_roles, counts = deriving.replay, deriving.roles, []
@@ -75,7 +94,7 @@ def stores(mine, tmp_path_factory):
         return real_replay(rows, *arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(python, "_ROWS_PER_BUCKET", 4_000)
+        patch.setattr(python, "_ROWS_PER_BUCKET", 1_000)
         mine(folder / "quick", early)
         patch.setattr(deriving, "replay", counting)
         mine(folder / "quick", late)

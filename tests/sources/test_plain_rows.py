@@ -8,7 +8,7 @@ import pytest
 
 from lineage_miner.config import Source
 from lineage_miner.errors import InputError
-from lineage_miner.sources.batches import Batch, in_batches
+from lineage_miner.sources.batches import MAX_BATCH_BYTES, Batch, in_batches
 from lineage_miner.sources.exports import RowReader
 from lineage_miner.sources.generic import GENERIC
 from lineage_miner.sources.plain_rows import read_columns
@@ -62,6 +62,14 @@ def test_any_rows_give_the_same_records_and_most_need_no_reading_alone(table, mo
         assert contents(by_columns) == contents(by_rows), seed
         total += len(rows)
     assert 0.05 * total < len(alone) - total < 0.5 * total
+
+
+def test_long_texts_come_in_small_batches():
+    rows = [[f"select {n}" + " " * 30_000, "1748736000000001"] for n in range(1_500)]
+    for batches in both_ways(GENERIC, ("query_text", "start_time"), rows, Source("log")):
+        texts = [batch.columns["text"] for batch in batches]
+        assert sum(map(len, texts)) == len(rows)
+        assert max(each.nbytes for each in texts) < 1.1 * MAX_BATCH_BYTES
 
 
 def test_an_id_that_a_spreadsheet_has_rounded_is_refused():
