@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from lineage_miner.config import is_local
 from lineage_miner.inference.plan import plan
 from lineage_miner.inference.settings import Settings
+from lineage_miner.mining.runs import locked
 from lineage_miner.mining.stages import Progress
-from lineage_miner.sources.files import local_path
-from lineage_miner.store.folder import sole_writer
 
 if TYPE_CHECKING:
     from lineage_miner.inference.job import Outcome
@@ -18,17 +15,12 @@ if TYPE_CHECKING:
 _SMALL_BYTES = 200_000_000
 
 
-def _lock(store: str | None, *, must_exist: bool) -> AbstractContextManager[None]:
-    folder = local_path(store) if store and is_local(store) else None
-    return sole_writer(folder) if folder and (folder.exists() or not must_exist) else nullcontext()
-
-
 def infer_locally(settings: Settings, progress: Progress, *, evaluate: bool = False, verbose: bool = False) -> Outcome:
     planned = plan(settings)
     is_small = (
         not planned.elsewhere and sum(file.size for table in planned.tables for file in table.files) < _SMALL_BYTES
     )
-    with _lock(planned.settings.store, must_exist=False):
+    with locked(planned.settings.store, must_exist=False):
         from lineage_miner.inference.job import infer  # only now, so that bad input is refused at once
         from lineage_miner.mining.local import local_session
 
@@ -42,5 +34,5 @@ def infer_on_cluster(settings: Settings, progress: Progress, *, evaluate: bool =
 
     from lineage_miner.inference.job import infer
 
-    with _lock(planned.settings.store, must_exist=True):
+    with locked(planned.settings.store, must_exist=True):
         return infer(SparkSession.builder.getOrCreate(), planned, progress, evaluate=evaluate)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,12 +58,10 @@ def _is_small(config: Config, found: Survey | None) -> bool:
     return sum(file.stat().st_size for file in files if file.is_file()) < _SMALL_BYTES
 
 
-@contextmanager
-def _sole_writer(config: Config, *, must_exist: bool) -> Iterator[None]:
-    """A lock, where the store is a folder on this machine."""
-    folder = local_path(config.store) if config.store and is_local(config.store) else None
-    with sole_writer(folder) if folder and (folder.exists() or not must_exist) else nullcontext():
-        yield
+def locked(store: str | None, *, must_exist: bool) -> AbstractContextManager[None]:
+    """Keeps other runs out, where the store is a folder on this machine."""
+    folder = local_path(store) if store and is_local(store) else None
+    return sole_writer(folder) if folder and (folder.exists() or not must_exist) else nullcontext()
 
 
 @contextmanager
@@ -79,7 +77,7 @@ def _own_session(config: Config, found: Survey | None, progress: Progress, verbo
 
 def mine_locally(config: Config, progress: Progress, *, verbose: bool = False) -> Summary:
     config = with_store(config)
-    with _sole_writer(config, must_exist=False):
+    with locked(config.store, must_exist=False):
         found = survey(config)
         with _own_session(config, found, progress, verbose) as spark:
             from lineage_miner.mining.pipeline import mine
@@ -94,7 +92,7 @@ def revise_locally(
     config = with_store(config)
     if is_local(store := config.store or "") and not Path(store, "versions").is_dir():
         raise StoreError(f"No store at {store}. Make one with: lineage-miner mine LOGS --store {store}")
-    with _sole_writer(config, must_exist=True), _own_session(config, None, progress, verbose) as spark:
+    with locked(config.store, must_exist=True), _own_session(config, None, progress, verbose) as spark:
         return revise(spark, config)
 
 
@@ -102,7 +100,7 @@ def revise_locally(
 def _cluster_session(config: Config) -> Iterator[SparkSession]:
     from pyspark.sql import SparkSession
 
-    with _sole_writer(config, must_exist=True), _plain_errors():
+    with locked(config.store, must_exist=True), _plain_errors():
         yield SparkSession.builder.getOrCreate()
 
 

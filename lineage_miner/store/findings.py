@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from lineage_miner.store.arrow import from_arrow
 from lineage_miner.store.audit_rows import AUDIT_TABLES
-from lineage_miner.store.schemas import arrow_schema, spark_schema
+from lineage_miner.store.schemas import arrow_schema, spark_schema, table_properties
 
 
 def record(
@@ -23,18 +23,8 @@ def record(
     night = f"audit = '{audit['audit']}' AND day = DATE '{audit['day']}'"  # the name is letters, digits, - and _
     for (table, row), rows in zip(AUDIT_TABLES.items(), (findings, [audit]), strict=True):
         frame = from_arrow(spark, pa.Table.from_pylist(rows, arrow_schema(row)), spark_schema(row))
-        writer = _writer(frame.coalesce(1)).options(**_properties(retention_days), replaceWhere=night)
+        writer = _writer(frame.coalesce(1)).options(**table_properties(retention_days), replaceWhere=night)
         writer.save(f"{location.rstrip('/')}/{table}")
-
-
-def _properties(retention_days: int) -> dict[str, str]:
-    """They are set when a table is made."""
-    return {
-        "delta.logRetentionDuration": f"interval {max(retention_days, 1)} days",
-        "delta.deletedFileRetentionDuration": f"interval {retention_days} days",
-        "delta.enableDeletionVectors": "false",  # keeps the tables readable by every Delta reader
-        "delta.dataSkippingNumIndexedCols": "0",  # or a forgotten name would stay in the log's statistics
-    }
 
 
 def forget(spark: SparkSession, location: str, name: str, pseudonym: str) -> list[str]:

@@ -21,6 +21,7 @@ from lineage_miner.store.draft import EVERYTHING, NOTHING, WRITER, Draft, Write
 from lineage_miner.store.frames import frame_of
 from lineage_miner.store.local_commits import commit_locally
 from lineage_miner.store.rows import PARTITIONS, STORE_FORMAT, TABLES, VersionRow
+from lineage_miner.store.schemas import table_properties
 
 PARALLEL_WRITES = 6
 _CLASH = re.compile(r"DELTA_CONCURRENT|DELTA_(PROTOCOL|METADATA)_CHANGED|DELTA_PATH_EXISTS|table already exists")
@@ -75,9 +76,10 @@ def publish(draft: Draft, release: Release, then: Callable[[], object] = lambda:
 
 
 def commit(draft: Draft, table: str, write: Write, label: str) -> None:
-    if commit_locally(draft, table, write, label, _properties(draft)):
+    properties = table_properties(draft.state.retention_days)
+    if commit_locally(draft, table, write, label, properties):
         return
-    writer = write.rows.write.format("delta").options(**_properties(draft), userMetadata=label)
+    writer = write.rows.write.format("delta").options(**properties, userMetadata=label)
     if table == "versions":
         writer = writer.mode("append").options(txnAppId=WRITER, txnVersion=str(draft.turn), mergeSchema="true")
     elif write.replacing == EVERYTHING or table not in draft.base:
@@ -90,19 +92,11 @@ def commit(draft: Draft, table: str, write: Write, label: str) -> None:
     writer.partitionBy(*PARTITIONS.get(table, ())).save(draft.path(table))
 
 
-def _properties(draft: Draft) -> dict[str, str]:
-    return {
-        "delta.logRetentionDuration": f"interval {max(draft.state.retention_days, 1)} days",
-        "delta.deletedFileRetentionDuration": f"interval {draft.state.retention_days} days",
-        "delta.enableDeletionVectors": "false",  # keeps the tables readable by every Delta reader
-        "delta.dataSkippingNumIndexedCols": "0",  # or names would stay in the log's statistics after `forget`
-    }
-
-
 def _set_properties(draft: Draft) -> None:
     """A write sets them only on a table that it creates."""
     if draft.last and (draft.state.retention_days, STORE_FORMAT) != (draft.last_state.retention_days, draft.format):
-        settings = ", ".join(f"'{key}' = '{value}'" for key, value in _properties(draft).items())
+        properties = table_properties(draft.state.retention_days)
+        settings = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
         in_parallel(
             lambda t: draft.spark.sql(f"ALTER TABLE {sql_name(draft, t)} SET TBLPROPERTIES ({settings})"),
             {"versions", *draft.base, *draft.writes},

@@ -45,3 +45,12 @@ def spark_types(row: type) -> dict[str, str]:
 
 def spark_schema(row: type) -> str:
     return ", ".join(f"`{name}` {spark}" for name, spark in spark_types(row).items())
+
+
+def table_properties(retention_days: int) -> dict[str, str]:
+    return {
+        "delta.logRetentionDuration": f"interval {max(retention_days, 1)} days",
+        "delta.deletedFileRetentionDuration": f"interval {retention_days} days",
+        "delta.enableDeletionVectors": "false",  # keeps the tables readable by every Delta reader
+        "delta.dataSkippingNumIndexedCols": "0",  # or names would stay in the log's statistics after `forget`
+    }
