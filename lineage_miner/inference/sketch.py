@@ -60,6 +60,9 @@ class Column(msgspec.Struct, dict=True):
     def is_words(self) -> bool:
         return not self.traits & {"number", "time"}
 
+    def is_key(self, rows: int) -> bool:
+        return self.distinct >= 0.98 * (rows - self.nulls) > 1
+
     def counts_rows(self, rows: int) -> bool:
         return "counter" in self.traits and self.distinct > 0.95 * rows
 

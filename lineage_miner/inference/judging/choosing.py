@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from lineage_miner.inference.judging.circumstances import Circumstances
 from lineage_miner.inference.judging.features import Features
-from lineage_miner.inference.judging.options import Model, Option, weighed
+from lineage_miner.inference.judging.options import Model, Option, Weighed, weighed
 from lineage_miner.inference.judging.scoring import reachable
-from lineage_miner.inference.judging.weighing import Weighed, probabilities
+from lineage_miner.inference.judging.weighing import probabilities
 
 _WORTH_OF_AN_ANCESTOR, _LEAST_UPSTREAM, _GENERATIONS = 0.25, 0.3, 3
 

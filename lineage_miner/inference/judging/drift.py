@@ -15,8 +15,8 @@ from lineage_miner.inference.judging.rows import SURE_BITS
 
 _MOSTLY, _MANY_ROWS = 0.8, 200
 
-_Children = list[tuple[int, Match]]
-"""Each child's number of rows, and its match with one parent."""
+_Children = list[tuple[Findings, Match]]
+"""Each child, and its match with one parent."""
 
 
 def with_drift(found: Mapping[str, Findings]) -> dict[str, Findings]:
@@ -24,7 +24,7 @@ def with_drift(found: Mapping[str, Findings]) -> dict[str, Findings]:
     for child in found.values():
         for match in child.matches:
             if not match.is_grouped and match.bits > SURE_BITS and match.share > _MOSTLY:
-                families[match.parent] += [(child.rows, match)] if child.rows <= match.parent_rows else []
+                families[match.parent] += [(child, match)] if child.rows <= match.parent_rows else []
     edited = {parent: _edited_columns(children) for parent, children in families.items()}
     added = {parent: _rows_added(children) for parent, children in families.items()}
 
@@ -57,9 +57,13 @@ def _edited_columns(children: _Children) -> set[str]:
 
 
 def _rows_added(children: _Children) -> int:
-    """Where the largest child has nearly all rows, and no filter tells why it lacks the others."""
+    """Where the largest child has nearly all rows, no filter tells why it lacks the others, and no sibling has them."""
     if not children:
         return 0
-    rows, match = max(children, key=lambda child: child[0])
+    largest, match = max(children, key=lambda each: each[0].rows)
     is_chosen = match.is_filter or match.is_deduplicated or match.covered == 1
-    return match.parent_rows - rows if rows > _MOSTLY * match.parent_rows and not is_chosen else 0
+    if is_chosen or largest.rows <= _MOSTLY * match.parent_rows:
+        return 0
+    siblings = (child for child, own in children if own.share == 1)
+    in_largest = (m for child in siblings for m in child.matches if m.parent == largest.table and not m.is_grouped)
+    return 0 if any(each.share < 1 for each in in_largest) else match.parent_rows - largest.rows

@@ -84,8 +84,12 @@ def _of_rows(story: Story) -> _Told:
     yield "missing_any", story.share < 1 and not is_excused
     yield "missing_since" if is_excused else "missing", log1p(100 * (1 - story.share))
     yield "grown", any(match.rows_added for match in story.matches)
-    yield "weak", log(max(4 * LEAST_BITS / max(min(match.bits for match in story.matches), 1), 1))
+    yield "weak", max(map(_weakness, story.matches[:1] if story.kind == "join" else story.matches))
     yield "untested", min(match.tested for match in story.matches) < FEW_ROWS and not main.is_exact
+
+
+def _weakness(match: Match) -> float:
+    return log(max(4 * LEAST_BITS / max(match.bits, 1), 1))
 
 
 def _is_reordered(story: Story, parent: str) -> bool:
@@ -122,6 +126,7 @@ def _of_partners(story: Story) -> _Told:
     is_cut = story.child.rows < story.matches[0].rows_then
     for partner in story.matches[1:]:
         yield "partner", 1
+        yield "partner_weak", _weakness(partner)
         yield "partner_without_key", not partner.has_key
         yield "partner_rows", log(max(partner.parent_rows / story.child.rows, 1)) / 10 + log(partner.parent_rows) / 10
         yield "partner_unused", -log(max(partner.covered, 0.01)) * is_cut

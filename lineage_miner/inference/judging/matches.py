@@ -43,7 +43,7 @@ class Match(msgspec.Struct):
     is_filter: bool = False
     """Whether the child has all the parent's rows for some values of one column, as a sample would not."""
     is_deduplicated: bool = False
-    """Whether the child has one row for each value that a column of the parent repeats."""
+    """Whether the child has one row for each value that one or more columns of the parent repeat."""
     unjoined: float = 0
     """The share of the child's rows that have a key of the parent, and nothing beside it."""
     conflicts: int = 0

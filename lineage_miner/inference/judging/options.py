@@ -54,6 +54,9 @@ class Option(NamedTuple):
         )
 
 
+Weighed = list[tuple[float, Option]]
+
+
 def options_of(found: Mapping[str, Findings], known: Circumstances) -> dict[str, list[Option]]:
     found = with_drift(found)
     stories = {table: _stories(child, known) for table, child in found.items()}

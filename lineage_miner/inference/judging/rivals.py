@@ -7,7 +7,7 @@ from math import log, log1p
 
 from lineage_miner.inference.judging.circumstances import Circumstances
 from lineage_miner.inference.judging.features import Features
-from lineage_miner.inference.judging.matches import Findings, Match
+from lineage_miner.inference.judging.matches import Findings, Link, Match
 from lineage_miner.inference.judging.rows import LEAST_BITS
 from lineage_miner.inference.judging.stories import Story
 
@@ -19,6 +19,15 @@ class Rivals:
         self._holders = [m for m in earlier if not m.is_grouped and m.share > 0.97 and m.bits >= LEAST_BITS]
         self._complete = [match for match in self._holders if len(match.links) == len(child.operands)]
         self._supplied = {each.target for match in self._holders for each in match.links}
+        self._summed = {
+            each.target
+            for match in earlier
+            for each in match.links
+            if each.how == "aggregation" and "guessed" not in each.changes and match.share > 0.9
+        }
+        self._best_names: dict[str, int] = {}
+        for each in (each for match in earlier for each in (*match.links, *match.derived)):
+            self._best_names[each.target] = max(self._best_names.get(each.target, 0), _letters_kept(each))
         self._older_twins = {
             match.parent: sum(
                 _are_alike(match, other) and known.lead(other.parent, match.parent) > 0 for other in earlier
@@ -31,6 +40,9 @@ class Rivals:
 
     def _told(self, story: Story) -> Iterator[tuple[str, float]]:
         yield "older_twins", sum(log1p(self._older_twins[parent]) for parent in story.parents)
+        yield "summed_elsewhere", bool(self._summed & story.unexplained)
+        made = (each for links in story.links.values() for each in links if _takes_a_name(each))
+        yield "named_elsewhere", any(_letters_kept(each) < self._best_names.get(each.target, 0) for each in made)
         if story.kind == "group":
             return
         linked = {each.target for match in story.matches for each in match.links}
@@ -48,6 +60,15 @@ class Rivals:
             return 0
         sizes = (m.parent_rows for m in self._holders if rows < m.parent_rows and len(m.links) >= len(main.links))
         return log1p(min(rows * log(main.rows_then / min([main.rows_then, *sizes])), 20))
+
+
+def _takes_a_name(link: Link) -> bool:
+    return link.how == "aggregation" or "hashed" in link.changes
+
+
+def _letters_kept(link: Link) -> int:
+    """`sum_net_price` comes from `net_price` rather than from `price`."""
+    return len(link.source) if _takes_a_name(link) and link.source in link.target else 0
 
 
 def _are_alike(one: Match, other: Match) -> bool:

@@ -13,7 +13,7 @@ from lineage_miner.inference.judging.functions import derived_columns
 from lineage_miner.inference.judging.matches import Link, Match, link
 from lineage_miner.inference.judging.overlap import Overlap, Pair, one_to_one
 from lineage_miner.inference.judging.selections import is_deduplicated, is_filter
-from lineage_miner.inference.sketch import NULL, Hashes, Mask, Sketch, among, row_hashes
+from lineage_miner.inference.sketch import NULL, Hashes, Mask, Places, Sketch, among, row_hashes
 
 LEAST_BITS, SURE_BITS = 8, 60
 FEW_ROWS = 4
@@ -43,21 +43,30 @@ class _Trial:
 
     @cached_property
     def bits(self) -> float:
-        rows = np.flatnonzero(self.found)
-        first = rows[np.unique(self.hashes[rows], return_index=True)[1]]
-        return bits_of_evidence(self.child, self.parent, self.pairs, self.child.cells[first], self.share)
+        """A small part of a union says little of the child's rows, so its own are asked too."""
+        found = _distinct_rows(self.child, self.hashes, np.flatnonzero(self.found))
+        bits = bits_of_evidence(self.child, self.parent, self.pairs, found, self.share)
+        if bits > SURE_BITS or self.parent.rows >= self.child.rows or self.covered < 1:
+            return bits
+        found = _distinct_rows(self.parent, self.parent_hashes, self._testable_in_child)
+        return max(bits, bits_of_evidence(self.parent, self.child, [(b, a) for a, b in self.pairs], found, 1))
+
+    @cached_property
+    def _testable_in_child(self) -> Places:
+        return np.flatnonzero(_testable(self.parent.cells[:, self.other], self.child, self.own))
 
     @cached_property
     def covered(self) -> float:
-        testable = _testable(self.parent.cells[:, self.other], self.child, self.own)
-        hashes = self.parent_hashes[: len(testable)][testable]
+        hashes = np.sort(self.parent_hashes[self._testable_in_child])
         return float(among(hashes, np.sort(self.hashes)).mean()) if len(hashes) else 0
 
     @property
     def repeated(self) -> float:
         hashes, counts = np.unique(self.hashes[self.found], return_counts=True)
-        there = np.searchsorted(self.ordered, hashes, "right") - np.searchsorted(self.ordered, hashes)
-        return float(np.maximum(counts - there, 0).sum() / max(counts.sum(), 1))
+        return float(np.maximum(counts - self._times_in_parent(hashes), 0).sum() / max(counts.sum(), 1))
+
+    def _times_in_parent(self, hashes: Hashes) -> Places:
+        return np.searchsorted(self.ordered, hashes, "right") - np.searchsorted(self.ordered, hashes)
 
     @property
     def unjoined(self) -> float:
@@ -70,7 +79,22 @@ class _Trial:
         is_alike = len(self.pairs) >= 0.8 * min(len(self.child.columns), len(self.parent.columns))
         held = self.share if self.share > 0.9 else max(self.share, self.covered, 0.75 * is_alike)
         held = 1 if self.parent.is_partial else held
-        return len(self.pairs) * held**2 if self.bits >= LEAST_BITS else 0
+        return len(self.pairs) * held**2 if self.bits >= LEAST_BITS or self.is_lookup else 0
+
+    @property
+    def is_lookup(self) -> bool:
+        """A few keys give few bits, but it is no chance that their rows agree in columns of the same names."""
+        renamed = [self.parent.columns[b] for a, b in self.pairs if self.overlap.names[a, b] < 1]
+        named = [a for a, b in self.pairs if self.overlap.names[a, b] == 1 and not is_generic(self.child, a)]
+        has_one_key = len(renamed) == 1 and renamed[0].is_words and renamed[0].is_key(self.parent.rows)
+        return bool(has_one_key and named and self.share == 1)
+
+    @property
+    def is_conclusive(self) -> bool:
+        """Where rows are left over, they may be a union's other parts, which hide some columns that agree."""
+        width = min(self.overlap.shared.shape)
+        is_complete = self.share > 0.97 or len(self.pairs) == width
+        return bool(is_complete and self.merit >= 0.7 * width and self.found.sum() > FEW_ROWS)
 
     def match(self, name: str) -> Match:
         child, parent = self.child.columns, self.parent.columns
@@ -78,10 +102,7 @@ class _Trial:
         linked = {*self.pairs, *self.edited, *blank}
         rows = np.flatnonzero(self.found)[:1000]
         twins = np.argsort(self.parent_hashes)[np.searchsorted(self.ordered, self.hashes[rows])]
-        is_single = (
-            np.searchsorted(self.ordered, self.hashes[rows], "right") - np.searchsorted(self.ordered, self.hashes[rows])
-            == 1
-        )
+        is_single = self._times_in_parent(self.hashes[rows]) == 1
         chosen = is_single if is_single.sum() >= FEW_ROWS else np.ones(len(rows), bool)
         derived = derived_columns(
             self.overlap, linked, self.child.cells[rows[chosen]], self.parent_cells[twins[chosen]]
@@ -104,7 +125,7 @@ class _Trial:
             derived=derived,
             covered=self.covered,
             repeated=self.repeated,
-            has_key=any(parent[b].distinct >= 0.98 * (self.parent.rows - parent[b].nulls) > 1 for b in self.other),
+            has_key=any(parent[b].is_key(self.parent.rows) for b in self.other),
             conflicts=len(conflicts),
             is_filter=is_filter(self.child, self.parent, self.pairs),
             is_deduplicated=is_deduplicated(self.child, self.parent, self.pairs),
@@ -114,6 +135,11 @@ class _Trial:
             tested_rows=np.packbits(self.tested).tobytes(),
             found_rows=np.packbits(self.found).tobytes(),
         )
+
+
+def _distinct_rows(sketch: Sketch, hashes: Hashes, rows: Places) -> Hashes:
+    cells: Hashes = sketch.cells[rows[np.unique(hashes[rows], return_index=True)[1]]]
+    return cells
 
 
 def _testable(cells: Hashes, other: Sketch, columns: list[int]) -> Mask:
@@ -131,7 +157,7 @@ def row_match(overlap: Overlap, parent: str) -> Match | None:
             tried.append(alignment.pairs)
             trial = _without_strays(_unedited(_Trial(overlap, alignment)))
             best = trial if trial.merit > (best.merit if best else 0) else best
-        if best and best.merit >= 0.7 * min(overlap.shared.shape) and best.found.sum() > FEW_ROWS:
+        if best and best.is_conclusive:
             break
     if best and (max(best.share, best.covered) > 0.6 or best.merit >= 0.4 * min(overlap.shared.shape)):
         return best.match(parent)
@@ -141,13 +167,15 @@ def row_match(overlap: Overlap, parent: str) -> Match | None:
 def _proposals(overlap: Overlap) -> Iterator[Alignment]:
     yield from alignments(overlap)
     # In a union, rows from the other parts blur the agreement.
-    namesakes = [pair for pair in overlap.namesakes if overlap.shared[pair] or not overlap.tested[pair]]
+    reverse = overlap.reversed()
+    may_agree = (overlap.shared > 0) | (overlap.tested == 0) | (reverse.tested.T == 0)
+    namesakes = [pair for pair in overlap.namesakes if may_agree[pair]]
     if len(namesakes) >= 0.7 * min(overlap.shared.shape):
         yield Alignment(namesakes, [])
-    if overlap.parent.rows < overlap.child.rows and len(overlap.child.columns) <= len(overlap.parent.columns) + 2:
-        reverse = overlap.reversed()
-        if (reverse.contained > 0.9).any(1).sum() >= 0.6 * len(overlap.child.columns):
-            yield from (Alignment(sorted((a, b) for b, a in each.pairs), []) for each in alignments(reverse))
+    width = len(overlap.child.columns)
+    may_be_a_part = overlap.parent.rows < overlap.child.rows and width <= len(overlap.parent.columns) + 2
+    if may_be_a_part and (reverse.contained > 0.9).any(1).sum() >= 0.6 * width:
+        yield from (Alignment(sorted((a, b) for b, a in each.pairs), []) for each in alignments(reverse))
 
 
 def _unedited(trial: _Trial) -> _Trial:

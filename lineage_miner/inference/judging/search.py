@@ -18,7 +18,7 @@ from lineage_miner.inference.judging.rows import row_match
 from lineage_miner.inference.sketch import Sketch
 
 _TABLES_PER_SHARD, _MOST_SHARDS, _CHILDREN_PER_BUCKET = 40, 512, 20
-_UNIONS_OF_A_PART, _MOST_CANDIDATES = 12, 60
+_UNIONS_OF_A_PART, _PARTS_OF_A_SHAPE, _MOST_CANDIDATES = 12, 3, 60
 _ENOUGH_ROWS = 4
 
 
@@ -53,12 +53,24 @@ def candidates(run: Runner, tables: Mapping[str, Shape], opaque: Collection[str]
     lists = run([partial(_post, numbers, shards), _count, _shortlist])
     holders = {names[int(table)]: [names[n] for n in msgspec.json.decode(body)] for table, body in lists}
     parents = {child: list(holders.get(child, ())) for child in opaque}
-    for part in sorted(holders, key=lambda name: (-tables[name].rows, name)):
-        for whole in holders[part][:_UNIONS_OF_A_PART]:  # a union finds its large parts; its small ones must find it
-            is_part = tables[part].rows < tables[whole].rows and abs(tables[part].width - tables[whole].width) <= 1
-            if is_part and whole in parents and part not in parents[whole] and len(parents[whole]) < _MOST_CANDIDATES:
-                parents[whole].append(part)
+    for part, whole in _small_parts(holders, tables):
+        is_part = tables[part].rows < tables[whole].rows and abs(tables[part].width - tables[whole].width) <= 1
+        if is_part and whole in parents and part not in parents[whole] and len(parents[whole]) < _MOST_CANDIDATES:
+            parents[whole].append(part)
     return parents
+
+
+def _small_parts(holders: Mapping[str, list[str]], tables: Mapping[str, Shape]) -> Iterator[tuple[str, str]]:
+    """The index gives a union its large parts. A small one has just the rows that such a part lacks, or finds it."""
+    by_shape = defaultdict(list)
+    for name in sorted(tables):
+        by_shape[tables[name]].append(name)
+    for whole, listed in holders.items():
+        for large in listed:
+            rest = Shape(tables[whole].rows - tables[large].rows, tables[large].width)
+            yield from ((part, whole) for part in by_shape.get(rest, [])[:_PARTS_OF_A_SHAPE])
+    for part in sorted(holders, key=lambda name: (-tables[name].rows, name)):
+        yield from ((part, whole) for whole in holders[part][:_UNIONS_OF_A_PART])
 
 
 def _split(rows: np.ndarray, keys: np.ndarray) -> Iterator[Message]:

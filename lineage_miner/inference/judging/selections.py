@@ -7,7 +7,7 @@ import numpy as np
 from lineage_miner.inference.judging.overlap import Pair
 from lineage_miner.inference.sketch import Column, Sketch, among
 
-_TELLING_ROWS = 5
+_TELLING_ROWS, _TELLING_VALUES = 5, 4
 
 
 def is_filter(child: Sketch, parent: Sketch, pairs: list[Pair]) -> bool:
@@ -23,11 +23,14 @@ def _keeps_whole_groups(own: Column, other: Column, dropped: float) -> bool:
 
 
 def is_deduplicated(child: Sketch, parent: Sketch, pairs: list[Pair]) -> bool:
+    """A column has kept all its values: each once, or, as one of several keys, where a sample would have lost some."""
+    dropped = 1 - child.rows / parent.rows
     columns = ((child.columns[a], parent.columns[b]) for a, b in pairs)
-    return child.rows < parent.rows and any(
-        own.nulls <= 1 and own.counts.max(initial=0) == 1 and _have_the_same_values(own, other)
-        for own, other in columns
-    )
+    whole = [(own, other) for own, other in columns if dropped > 0 and _have_the_same_values(own, other)]
+    if any(own.nulls <= 1 and own.counts.max(initial=0) == 1 for own, _ in whole):
+        return True
+    is_no_sample = any((dropped**other.counts).sum() >= _TELLING_VALUES for _, other in whole)
+    return is_no_sample and not is_filter(child, parent, pairs)
 
 
 def _have_the_same_values(own: Column, other: Column) -> bool:

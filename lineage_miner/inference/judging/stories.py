@@ -100,7 +100,8 @@ def _joins(story: Story, holding: list[Match]) -> Iterator[Story]:
         return len({each.target for each in match.links} - linked)
 
     linked = {each.target for match in story.matches for each in match.links}
-    partners = [match for match in holding if match.bits >= LEAST_BITS and match.share > 0.85 and adds(match)]
+    partners = [match for match in holding if match.share > 0.85 and adds(match)]
+    partners = [match for match in partners if match.bits >= LEAST_BITS or (match.has_key and match.tested)]
     # A table with every column makes the others needless.
     partners = [match for match in partners if not linked <= {each.target for each in match.links}]
     most = _MOST_PARTNERS if story.kind == "rows" else 1

@@ -9,19 +9,19 @@ import numpy as np
 
 from lineage_miner.inference.judging.births import Births
 from lineage_miner.inference.judging.circumstances import Circumstances
-from lineage_miner.inference.judging.options import Model, Option, weighed
+from lineage_miner.inference.judging.options import Model, Option, Weighed, weighed
+from lineage_miner.inference.judging.recency import with_recency
 
 _BEYOND_DOUBT, _WORTH_A_REBUILD = 4.0, 3.0
 _HOPELESS, _NO_RUNNER_UP = 7.0, 12.0
 """By how much a story of several parents, and of one, may trail another before it is left out."""
 _CHAINS, _WARMING, _SWEEPS = 24, 8, 8
 
-Weighed = list[tuple[float, Option]]
-
 
 def probabilities(options: Mapping[str, list[Option]], known: Circumstances, model: Model) -> dict[str, Weighed]:
     """What a table's stories lack of 1 is the probability that it has no parent here."""
-    scored = {table: told for table in sorted(options) if (told := _contenders(_scored(options[table], model)))}
+    scored = with_recency({table: _scored(options[table], model) for table in sorted(options)}, known)
+    scored = {table: contenders for table, told in scored.items() if (contenders := _contenders(told))}
     if not scored:
         return {}
     stories = {table: [(), *(option.story.parents for _, option in told)] for table, told in scored.items()}
