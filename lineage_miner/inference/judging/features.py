@@ -55,7 +55,7 @@ def _of_columns(story: Story) -> _Told:
     yield "unexplained_any", bool(unexplained)
     yield "unexplained", log1p(len(unexplained))
     yield "unexplained_share", len(unexplained) / len(story.child.operands)
-    yield "conflicts", log1p(story.matches[0].conflicts) if story.kind != "join" else 0
+    yield "conflicts", log1p(story.matches[0].conflicts) if not story.partners else 0
     changed = defaultdict(set)
     for each in (each for links in story.links.values() for each in links):
         for change in each.changes:
@@ -84,7 +84,7 @@ def _of_rows(story: Story) -> _Told:
     yield "missing_any", story.share < 1 and not is_excused
     yield "missing_since" if is_excused else "missing", log1p(100 * (1 - story.share))
     yield "grown", any(match.rows_added for match in story.matches)
-    yield "weak", max(map(_weakness, story.matches[:1] if story.kind == "join" else story.matches))
+    yield "weak", max(map(_weakness, story.mains))
     yield "untested", min(match.tested for match in story.matches) < FEW_ROWS and not main.is_exact
 
 
@@ -117,15 +117,22 @@ def _of_main_rows(story: Story) -> _Told:
 
 
 def _of_partners(story: Story) -> _Told:
+    if not story.partners:
+        return
+    numbers = {partner.parent: number for number, partner in enumerate(story.partners, 1)}
     owners = {
-        each.target: parent for parent, links in story.links.items() for each in links if "computed" not in each.changes
+        each.target: numbers.get(parent, 0)
+        for parent, links in story.links.items()
+        for each in links
+        if "computed" not in each.changes
     }
     sides = [owners[name] for name in story.child.operands if name in owners]
-    yield "sides_mixed", sum(a != b for a, b in pairwise(sides)) >= len(story.parents)
-    yield "main_not_first", sides[0] != story.parents[0]
-    is_cut = story.child.rows < story.matches[0].rows_then
-    for partner in story.matches[1:]:
-        yield "partner", 1
+    yield "sides_mixed", sum(a != b for a, b in pairwise(sides)) > len(story.partners)
+    yield "main_not_first", sides[0] > 0
+    yield "more_partners", len(story.partners) - 1
+    yield "union_joined", story.kind == "union"
+    is_cut = story.child.rows < sum(main.rows_then for main in story.mains)
+    for partner in story.partners:
         yield "partner_weak", _weakness(partner)
         yield "partner_without_key", not partner.has_key
         yield "partner_rows", log(max(partner.parent_rows / story.child.rows, 1)) / 10 + log(partner.parent_rows) / 10
@@ -138,7 +145,7 @@ def _of_partners(story: Story) -> _Told:
 
 
 def _of_parts(story: Story) -> _Told:
-    parts, rows = story.matches, story.child.rows
+    parts, rows = story.mains, story.child.rows
     totals = sum(part.parent_rows for part in parts), sum(part.rows_then for part in parts)
     yield "parts", log(len(parts) - 1)
     yield "parts_differ_in_sum", rows not in totals
@@ -171,6 +178,6 @@ def _of_groups(story: Story) -> _Told:
 _PARTS = {
     "rows": (_of_rows, _of_main_rows),
     "join": (_of_rows, _of_main_rows, _of_partners),
-    "union": (_of_rows, _of_parts),
+    "union": (_of_rows, _of_parts, _of_partners),
     "group": (_of_groups,),
 }

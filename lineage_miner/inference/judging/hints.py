@@ -48,7 +48,9 @@ def _runners_up(choice: Choice) -> list[RunnerUp]:
 def _derivation(story: Story, match: Match) -> str:
     features, is_cut = features_of(story), story.child.rows < match.parent_rows
     steps = {
-        {"group": "group-by"}.get(story.kind, story.kind): story.kind != "rows",
+        "group-by": story.kind == "group",
+        "union": story.kind == "union",
+        "join": bool(story.partners),
         "deduplication": "deduplicated" in features,
         "filter or sample": story.kind == "rows" and is_cut and "deduplicated" not in features,
         "added rows": story.kind == "rows" and "more_rows" in features,
@@ -81,17 +83,17 @@ def _of_rows(story: Story, match: Match) -> Iterator[str]:
         yield f"{match.found:,} of {counted(match.tested, 'row')} tested are in {parent}.{chance}"
     if match.was_edited and match.share < 1 and story.kind != "union":
         yield f"Other tables miss rows in {parent} too, so it has probably changed since."
-    if story.kind == "union":
-        total = sum(part.parent_rows for part in story.matches)
-        yield f"It has {counted(story.child.rows, 'row')}, and {_listed(list(story.parents))} have {total:,} together."
+    if story.kind == "union" and match in story.mains:
+        parts, total = _listed([part.parent for part in story.mains]), sum(part.parent_rows for part in story.mains)
+        yield f"It has {counted(story.child.rows, 'row')}, and {parts} have {total:,} together."
     else:
         yield sizes
 
 
 def _of_columns(story: Story, match: Match) -> Iterator[str]:
     own = {each.target for each in story.links[match.parent]}
-    others = [parent for parent in story.parents if parent != match.parent]
-    rest = f"; more come from {_listed(others)}" if story.kind == "join" else ""
+    others = [other.parent for other in (story.partners if match in story.mains else story.matches) if other != match]
+    rest = f"; more come from {_listed(others)}" if others else ""
     yield f"{len(own)} of its {counted(len(story.child.operands), 'column')} come from {match.parent}{rest}."
     if story.unexplained:
         yield f"Nothing explains {_listed(sorted(story.unexplained))}."

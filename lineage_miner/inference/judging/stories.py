@@ -11,7 +11,7 @@ from operator import and_, attrgetter, or_
 from msgspec.structs import replace
 
 from lineage_miner.inference.judging.matches import Findings, Link, Match
-from lineage_miner.inference.judging.rows import FEW_ROWS, LEAST_BITS
+from lineage_miner.inference.judging.rows import FEW_ROWS, LEAST_BITS, SURE_BITS
 
 _LEAST_EXPLAINED, _MOST_PARTNERS, _MOST_PARTS = 0.45, 10, 18
 
@@ -20,8 +20,15 @@ _LEAST_EXPLAINED, _MOST_PARTNERS, _MOST_PARTS = 0.45, 10, 18
 class Story:
     child: Findings
     kind: str
-    """`rows`, `join`, `union` or `group`."""
-    matches: tuple[Match, ...]
+    """`rows`, `join`, `union` or `group`. A union may have been joined as well."""
+    mains: tuple[Match, ...]
+    """Where the rows come from: one parent, or the parts of a union."""
+    partners: tuple[Match, ...] = ()
+    """What was joined to them."""
+
+    @cached_property
+    def matches(self) -> tuple[Match, ...]:
+        return self.mains + self.partners
 
     @cached_property
     def parents(self) -> tuple[str, ...]:
@@ -32,12 +39,16 @@ class Story:
         """By parent. In a join, a column comes from the first parent that has it."""
         links: dict[str, list[Link]] = {parent: [] for parent in self.parents}
         taken: set[str] = set()
+        joined: set[str] = set()
         for offered in (attrgetter("links"), _rewritten, self._computed, attrgetter("derived")):
-            for match in self.matches:
+            for match in self.mains:
                 own = {each.target for each in links[match.parent]}
-                new = [each for each in offered(match) if each.target not in (own if self.kind == "union" else taken)]
+                new = [each for each in offered(match) if each.target not in own and each.target not in joined]
                 links[match.parent] += map(_as_a_part, new) if self.kind == "union" else new
                 taken |= {each.target for each in new}
+            for match in self.partners:
+                links[match.parent] += [each for each in offered(match) if each.target not in taken | joined]
+                joined |= {each.target for each in links[match.parent]}
         return links
 
     def _computed(self, match: Match) -> list[Link]:
@@ -58,13 +69,15 @@ class Story:
     @cached_property
     def share(self) -> float:
         """Of the child's rows, those that the parents account for."""
-        if self.kind != "union":
-            return min(match.share for match in self.matches)
-        tested = reduce(and_, (_bits(match.tested_rows) for match in self.matches))
-        found = reduce(or_, (_bits(match.found_rows) for match in self.matches))
-        if tested.bit_count() < 5 * FEW_ROWS:
-            return min(1.0, sum(match.share for match in self.matches))
-        return (found & tested).bit_count() / tested.bit_count()
+        return min([_share_of_any(self.mains), *(partner.share for partner in self.partners)])
+
+
+def _share_of_any(parts: tuple[Match, ...]) -> float:
+    tested = reduce(and_, (_bits(part.tested_rows) for part in parts))
+    if len(parts) == 1 or tested.bit_count() < 5 * FEW_ROWS:
+        return min(1.0, sum(part.share for part in parts))
+    found = reduce(or_, (_bits(part.found_rows) for part in parts))
+    return (found & tested).bit_count() / tested.bit_count()
 
 
 def _rewritten(match: Match) -> list[Link]:
@@ -86,11 +99,12 @@ def stories_of(child: Findings, matches: list[Match]) -> list[Story]:
     by_rows = [match for match in matches if not match.is_grouped]
     holding = [match for match in by_rows if match.share >= 0.6]
     singles = [Story(child, "rows", (match,)) for match in holding if match.share >= 0.75]
+    unions = list(_unions(child, by_rows))
     stories = [
         *singles,
         *(Story(child, "group", (match,)) for match in matches if match.is_grouped),
-        *(join for single in singles for join in _joins(single, holding)),
-        *_unions(child, by_rows),
+        *(join for story in (*singles, *filter(_adds_up, unions)) for join in _joins(story, holding)),
+        *unions,
     ]
     return [story for story in stories if 1 - len(story.unexplained) / len(child.operands) >= _LEAST_EXPLAINED]
 
@@ -100,18 +114,22 @@ def _joins(story: Story, holding: list[Match]) -> Iterator[Story]:
         return len({each.target for each in match.links} - linked)
 
     linked = {each.target for match in story.matches for each in match.links}
-    partners = [match for match in holding if match.share > 0.85 and adds(match)]
+    partners = [match for match in holding if match.share > 0.85 and adds(match) and match.parent not in story.parents]
     partners = [match for match in partners if match.bits >= LEAST_BITS or (match.has_key and match.tested)]
     # A table with every column makes the others needless.
     partners = [match for match in partners if not linked <= {each.target for each in match.links}]
-    most = _MOST_PARTNERS if story.kind == "rows" else 1
+    most, kind = 1 if story.partners else _MOST_PARTNERS, "union" if story.kind == "union" else "join"
     for partner in sorted(partners, key=lambda match: (-adds(match), -match.share, match.parent_rows))[:most]:
-        yield (joined := Story(story.child, "join", (*story.matches, partner)))
+        yield (joined := Story(story.child, kind, story.mains, (*story.partners, partner)))
         yield from _joins(joined, holding)
 
 
 def _unions(child: Findings, matches: list[Match]) -> Iterator[Story]:
-    parts = [m for m in matches if m.found and len(m.links) >= 0.6 * len(child.operands)]
+    def is_wide_enough(part: Match) -> bool:
+        is_whole = part.covered >= 0.9 and len(part.links) >= 0.7 * part.parent_width and part.bits > SURE_BITS
+        return is_whole or len(part.links) >= 0.6 * len(child.operands)
+
+    parts = [m for m in matches if m.found and is_wide_enough(m)]
     parts = [m for m in parts if m.share < 1 or (m.covered >= 0.9 and m.parent_rows < child.rows)]
     parts.sort(key=lambda match: (match.covered < 0.9, -match.share))
     chosen = [some for count in (2, 3) for some in combinations(parts[:_MOST_PARTS], count)]
@@ -119,10 +137,18 @@ def _unions(child: Findings, matches: list[Match]) -> Iterator[Story]:
     covers = (_disjoint([first, *rest]) for first in whole[:_MOST_PARTS] for rest in (whole, whole[::-1]))
     chosen += {frozenset(part.parent for part in cover): tuple(cover) for cover in covers if len(cover) > 3}.values()
     for some in chosen:
-        adds_up = child.rows in (sum(part.parent_rows for part in some), sum(part.rows_then for part in some))
-        is_needed = adds_up or (sum(part.share for part in some) > 0.8 and all(_adds_rows(p, some) for p in some))
-        if is_needed and (story := Story(child, "union", some)).share >= 0.9:
+        story = Story(child, "union", some)
+        if (_adds_up(story) or _needs_each(some)) and story.share >= 0.9:
             yield story
+
+
+def _adds_up(union: Story) -> bool:
+    parts = union.mains
+    return union.child.rows in (sum(part.parent_rows for part in parts), sum(part.rows_then for part in parts))
+
+
+def _needs_each(parts: tuple[Match, ...]) -> bool:
+    return sum(part.share for part in parts) > 0.8 and all(_adds_rows(part, parts) for part in parts)
 
 
 def _adds_rows(part: Match, parts: tuple[Match, ...]) -> bool:
