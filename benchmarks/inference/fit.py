@@ -24,11 +24,13 @@ from lineage_miner.inference.judging.scoring import reachable
 SEEDS = {"lake": range(1, 25), "sandbox": range(1, 17)}
 _MAY_HELP = {"rows", "join", "union", "group", "subtotals_found", "extremes_found", "grown", "no_step"}
 """Any other feature is a change or a flaw, and may only count against a story. That keeps the model general."""
-_AT_MOST = dict.fromkeys(("older_twins", "weak", "untested"), -0.5) | dict.fromkeys(
-    ("renamed", "retyped", "respelt", "hashed", "dropped_any", "edited", "overwritten"), -1
-)
-"""Of two equal tables the older is upstream either way. A step seldom repeats another table's by chance, and
-thin evidence misleads more in a real lake than in these."""
+_AT_MOST = {
+    **dict.fromkeys(("older_twins", "weak", "untested"), -0.5),
+    **dict.fromkeys(("renamed", "retyped", "respelt", "hashed", "dropped_any", "edited", "overwritten"), -1),
+    "summed_elsewhere": -12,
+}
+"""Of two equal tables the older is upstream either way. A step seldom repeats another table's by chance, nor do sums
+agree by chance, and thin evidence misleads more in a real lake than in these."""
 _ROUNDS = 14
 
 
@@ -83,10 +85,14 @@ class _Ballots:
 
     def loss(self, weights):
         """The negative logarithm of the likelihood, and its slope."""
-        odds = np.exp(self.x @ weights)
-        total, right = np.bincount(self.owners, odds), np.bincount(self.owners, odds * self.truths)
-        shares = odds / total[self.owners] - odds * self.truths / right[self.owners]
-        return np.log(total / right).sum(), self.x.T @ shares
+        scores = self.x @ weights
+        (total, shares), (right, right_shares) = map(self._softmax, (scores, np.where(self.truths, scores, -np.inf)))
+        return total - right, self.x.T @ (shares - right_shares)
+
+    def _softmax(self, scores):
+        """The sum of the logarithms of the tables' total odds, and each story's share of its table's."""
+        totals = np.logaddexp.reduceat(scores, np.flatnonzero(np.diff(self.owners, prepend=-1)))
+        return totals.sum(), np.exp(scores - totals[self.owners])
 
 
 def _dated_weights(cases, names):

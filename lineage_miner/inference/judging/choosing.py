@@ -45,7 +45,7 @@ def choose(options: Mapping[str, list[Option]], known: Circumstances, model: Mod
         told = [(share, option) for share, option in likely[table] if below.isdisjoint(option.story.parents)]
         rootless = 1 - sum(share for share, _ in likely[table])
         best = _best(told, upstream[table]) if sum(share for share, _ in told) > max(rootless, 0) else None
-        if best and upstream[table][best.story.parents[0]] >= _LEAST_UPSTREAM:
+        if best and max(upstream[table][parent] for parent in best.story.parents) >= _LEAST_UPSTREAM:
             parents[table] = set(best.story.parents)
             doubts = {p: _doubts(best, direct[table][p], upstream[table][p], rootless) for p in best.story.parents}
             choices[table] = Choice(best, direct[table], doubts)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from math import log, log1p
 
+from lineage_miner.inference.judging.matches import Match
 from lineage_miner.inference.judging.rows import FEW_ROWS, LEAST_BITS, SURE_BITS
 from lineage_miner.inference.judging.stories import Story
 
@@ -147,8 +148,9 @@ def _of_partners(story: Story) -> _Told:
 def _of_parts(story: Story) -> _Told:
     parts, rows = story.mains, story.child.rows
     totals = sum(part.parent_rows for part in parts), sum(part.rows_then for part in parts)
+    is_grown = story.has_a_grown_part and not story.adds_up
     yield "parts", log(len(parts) - 1)
-    yield "parts_differ_in_sum", rows not in totals
+    yield "part_grown" if is_grown else "parts_differ_in_sum", not story.adds_up
     yield "parts_exceed", min(abs(log(total / rows)) for total in totals)
     yield "parts_cut", min(part.covered * part.parent_rows / part.rows_then for part in parts) < 0.9
     yield "parts_overlap", sum(part.share for part in parts) > 1.1
@@ -159,10 +161,12 @@ def _of_parts(story: Story) -> _Told:
 
 def _of_groups(story: Story) -> _Told:
     [match] = story.matches
-    since = "_since" if match.was_edited or match.rows_added else ""
+    # A mean over two keys cannot be held against a subtotal over one.
+    is_finer = sum(each.how != "aggregation" for each in match.links) > 1
+    excuse = "_since" if match.was_edited or match.rows_added else "_finer" if is_finer else ""
     yield "subtotals_found", log(max(match.found, 1))  # any two tables of one size share one
-    yield f"subtotals_missing{since}", 1 - match.share
-    yield "subtotals_missing_any", match.share < 1 and not since
+    yield f"subtotals_missing{excuse}", 1 - match.share
+    yield "subtotals_missing_any", match.share < 1 and not excuse
     yield "subtotals_none", match.found < 2
     yield "guessed_unrenamed", any("guessed" in each.changes and each.source == each.target for each in match.links)
     yield "keys_missing", match.covered < 0.98

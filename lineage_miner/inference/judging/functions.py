@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from lineage_miner.inference.judging.matches import Link
@@ -33,7 +35,20 @@ def derived_columns(overlap: Overlap, linked: set[Pair], own: Hashes, other: Has
             b = max(scores, key=scores.__getitem__)
             change = "hashed" if is_digest else "unhashed" if "digest" in parent[b].traits else "recoded"
             links.append(Link(parent[b].name, child[a].name, "transformation", frozenset({change}), b))
-    return links
+    if len(linked) > 1:
+        return links
+    return [*links, *hashed_by_count(overlap, [a for a in left if all(child[a].name != e.target for e in links)])]
+
+
+def hashed_by_count(overlap: Overlap, places: list[int]) -> Iterator[Link]:
+    """Where rows cannot be lined up, a digest still has as many values as its source."""
+    for place in places:
+        column, scores = overlap.child.columns[place], overlap.variety[place] + overlap.names[place] / 2
+        if "digest" in column.traits and scores.max() > 0.99:
+            source = int(scores.argmax())
+            yield Link(
+                overlap.parent.columns[source].name, column.name, "transformation", frozenset({"hashed"}), source
+            )
 
 
 def _is_function(results: Hashes, operands: Hashes, is_named_alike: bool, is_digest: bool) -> bool:

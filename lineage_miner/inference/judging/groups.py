@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from lineage_miner.inference.judging.chance import is_generic
+from lineage_miner.inference.judging.functions import hashed_by_count
 from lineage_miner.inference.judging.matches import Link, Match, link
 from lineage_miner.inference.judging.overlap import Overlap, Pair, one_to_one
 from lineage_miner.inference.sketch import GROUPS, HALF, WHOLE_TABLE, Hashes, among, distinct, row_hashes
@@ -47,7 +48,7 @@ def group_match(overlap: Overlap, name: str) -> Match | None:
     if not measures or (len(measures) < len(rest) / 2 and not any(one.found > 2 for one in measures.values())):
         return None
     links = [link(parent.columns[b], child.columns[a], b) for a, b in keys]
-    links += _hashed_keys(overlap, [place for place in rest if place not in measures])
+    links += hashed_by_count(overlap, [place for place in rest if place not in measures])
     for place, measure in measures.items():
         name_there = "" if measure.source is None else parent.columns[measure.source].name
         changes = frozenset(() if measure.found else ["guessed"])
@@ -72,14 +73,6 @@ def _conserved(overlap: Overlap) -> dict[int, int | None]:
     sizes = set(overlap.parent.group_sizes[overlap.parent.group_sizes >> HALF == WHOLE_TABLE].tolist())
     totals = {place: column.total for place, column in enumerate(overlap.child.columns) if column.total}
     return {place: sums.get(total) for place, total in totals.items() if total in sums or total in sizes}
-
-
-def _hashed_keys(overlap: Overlap, places: list[int]) -> Iterator[Link]:
-    for place in places:
-        column, scores = overlap.child.columns[place], overlap.variety[place] + overlap.names[place] / 2
-        if "digest" in column.traits and scores.max() > 0.99:
-            source = overlap.parent.columns[int(scores.argmax())]
-            yield Link(source.name, column.name, "transformation", frozenset({"hashed"}))
 
 
 def _possible_keys(overlap: Overlap, measures: Collection[int]) -> list[Pair]:

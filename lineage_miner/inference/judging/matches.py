@@ -94,7 +94,7 @@ def link(source: Column, target: Column, place: int, *more: str) -> Link:
     if source.name != target.name:
         changes.add("renamed")
         changes |= {"name_shortened"} if len(target.name) < len(source.name) or source.name.isupper() else set()
-    if "untyped" not in (source.type, target.type) and target.distinct:
+    if "untyped" not in (source.type, target.type) and source.distinct and target.distinct:
         changes |= _retyping(source, target)
     if _has_other_spellings(target, source) and not _has_other_spellings(source, target):
         changes.add("more_spellings")

@@ -62,7 +62,8 @@ def options_of(found: Mapping[str, Findings], known: Circumstances) -> dict[str,
     stories = {table: _stories(child, known) for table, child in found.items()}
     reverses = _Reverses(found, stories, known)
     return {
-        table: list(_options(told, Rivals(found[table], known), reverses, known)) for table, told in stories.items()
+        table: list(_options(told, Rivals(found[table], found, known), reverses, known))
+        for table, told in stories.items()
     }
 
 

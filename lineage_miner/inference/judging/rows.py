@@ -43,13 +43,19 @@ class _Trial:
 
     @cached_property
     def bits(self) -> float:
-        """A small part of a union says little of the child's rows, so its own are asked too."""
+        """A small part of a union says little of the child's rows, so its own are asked too. So is the source of a
+        DISTINCT, whose sample may be of other columns."""
         found = _distinct_rows(self.child, self.hashes, np.flatnonzero(self.found))
         bits = bits_of_evidence(self.child, self.parent, self.pairs, found, self.share)
-        if bits > SURE_BITS or self.parent.rows >= self.child.rows or self.covered < 1:
+        if bits > SURE_BITS or not (self.parent.rows < self.child.rows or self._may_be_distinct) or self.covered < 1:
             return bits
         found = _distinct_rows(self.parent, self.parent_hashes, self._testable_in_child)
         return max(bits, bits_of_evidence(self.parent, self.child, [(b, a) for a, b in self.pairs], found, 1))
+
+    @property
+    def _may_be_distinct(self) -> bool:
+        has_all_values = all(self.overlap.may_hold[pair] and self.overlap.variety[pair] == 1 for pair in self.pairs)
+        return has_all_values and len(self.pairs) == len(self.child.columns) and self.found.sum() == self.tested.sum()
 
     @cached_property
     def _testable_in_child(self) -> Places:
@@ -199,13 +205,15 @@ def _without_strays(trial: _Trial) -> _Trial:
 
 def _masked_copy(overlap: Overlap) -> _Trial | None:
     """With its key hashed, a narrow table may have just one column left to know it by."""
-    columns = overlap.child.columns
+    columns, has_its_names = overlap.child.columns, (overlap.names.max(1) > 0.5).all()
     plain = [place for place, column in enumerate(columns) if "digest" not in column.traits]
     pairs = one_to_one(overlap.identical * (1 + overlap.names))
-    if not pairs and all(overlap.names[place].max() > 0.5 for place in range(len(columns))):
+    # A checksum covers how often each value occurs, so that few values will do, unless all occur equally often.
+    is_telling = has_its_names and any(columns[a].distinct > 2 and np.ptp(columns[a].counts) > 2 for a, _ in pairs)
+    if not pairs and has_its_names:
         is_within = (overlap.contained == 1) & (overlap.tested > 9) & (overlap.child.rows < overlap.parent.rows)
         pairs = [pair for pair in overlap.namesakes if is_within[pair] and pair[0] in plain]
-    is_telling = any("counter" not in columns[a].traits and columns[a].distinct > 9 for a, _ in pairs)
+    is_telling = is_telling or any("counter" not in columns[a].traits and columns[a].distinct > 9 for a, _ in pairs)
     is_masked = is_telling and len(plain) < len(columns) and set(plain) <= dict(pairs).keys()
     return _Trial(overlap, Alignment(pairs, [])) if is_masked else None
 

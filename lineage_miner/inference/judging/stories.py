@@ -63,6 +63,20 @@ class Story:
         ]
 
     @cached_property
+    def adds_up(self) -> bool:
+        """Whether the child has as many rows as its parts have now, or seem to have had."""
+        parts = self.mains
+        return self.child.rows in (sum(part.parent_rows for part in parts), sum(part.rows_then for part in parts))
+
+    @cached_property
+    def has_a_grown_part(self) -> bool:
+        """Whether it would add up, had one part gained the few rows of it that the child lacks."""
+        lacking = sum(part.parent_rows for part in self.mains) - self.child.rows
+        cut = [part for part in self.mains if part.covered < 1]
+        share = lacking / cut[0].parent_rows if len(cut) == 1 else 0
+        return 0 < share < 0.2 and abs(1 - share - cut[0].covered) < 0.03
+
+    @cached_property
     def unexplained(self) -> set[str]:
         return self.child.operands.keys() - {each.target for links in self.links.values() for each in links}
 
@@ -73,10 +87,10 @@ class Story:
 
 
 def _share_of_any(parts: tuple[Match, ...]) -> float:
-    tested = reduce(and_, (_bits(part.tested_rows) for part in parts))
+    tested = reduce(and_, (bits_of(part.tested_rows) for part in parts))
     if len(parts) == 1 or tested.bit_count() < 5 * FEW_ROWS:
         return min(1.0, sum(part.share for part in parts))
-    found = reduce(or_, (_bits(part.found_rows) for part in parts))
+    found = reduce(or_, (bits_of(part.found_rows) for part in parts))
     return (found & tested).bit_count() / tested.bit_count()
 
 
@@ -91,7 +105,7 @@ def _as_a_part(link: Link) -> Link:
     return replace(link, how="copy", changes=link.changes - {"more_spellings"})
 
 
-def _bits(packed: bytes) -> int:
+def bits_of(packed: bytes) -> int:
     return int.from_bytes(packed, "big")
 
 
@@ -103,7 +117,7 @@ def stories_of(child: Findings, matches: list[Match]) -> list[Story]:
     stories = [
         *singles,
         *(Story(child, "group", (match,)) for match in matches if match.is_grouped),
-        *(join for story in (*singles, *filter(_adds_up, unions)) for join in _joins(story, holding)),
+        *(join for story in (*singles, *(one for one in unions if one.adds_up)) for join in _joins(story, holding)),
         *unions,
     ]
     return [story for story in stories if 1 - len(story.unexplained) / len(child.operands) >= _LEAST_EXPLAINED]
@@ -138,13 +152,8 @@ def _unions(child: Findings, matches: list[Match]) -> Iterator[Story]:
     chosen += {frozenset(part.parent for part in cover): tuple(cover) for cover in covers if len(cover) > 3}.values()
     for some in chosen:
         story = Story(child, "union", some)
-        if (_adds_up(story) or _needs_each(some)) and story.share >= 0.9:
+        if (story.adds_up or story.has_a_grown_part or _needs_each(some)) and story.share >= 0.9:
             yield story
-
-
-def _adds_up(union: Story) -> bool:
-    parts = union.mains
-    return union.child.rows in (sum(part.parent_rows for part in parts), sum(part.rows_then for part in parts))
 
 
 def _needs_each(parts: tuple[Match, ...]) -> bool:
@@ -152,8 +161,8 @@ def _needs_each(parts: tuple[Match, ...]) -> bool:
 
 
 def _adds_rows(part: Match, parts: tuple[Match, ...]) -> bool:
-    own = _bits(part.found_rows)
-    others = reduce(or_, (_bits(other.found_rows) for other in parts if other is not part), 0)
+    own = bits_of(part.found_rows)
+    others = reduce(or_, (bits_of(other.found_rows) for other in parts if other is not part), 0)
     return (own & ~others).bit_count() > 0.3 * own.bit_count()
 
 
