@@ -15,7 +15,7 @@ from measures import measures, of_hints
 from lineage_miner.inference.judging.circumstances import Circumstances
 from lineage_miner.inference.judging.hints import hints_from
 
-SEEDS = range(901, 906)
+SEEDS = range(1001, 1006)
 
 
 def up_to_twins(lake, found):

@@ -46,7 +46,7 @@ def show_lines(lines: Iterable[Line]) -> None:
         texts = ("".join(Style.parse(style).render(printable(text)) for text, style in line) for line in lines)
     else:
         texts = (printable("".join([text for text, _ in line])) for line in lines)
-    sys.stdout.writelines(f"{text}\n" for text in texts)
+    sys.stdout.write("".join([f"{text}\n" for text in texts]))  # at once, since containers often run unbuffered
 
 
 def show_rows(rows: list[dict[str, Any]], format_: Format, columns: Sequence[str]) -> None:

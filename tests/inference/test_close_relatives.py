@@ -142,3 +142,10 @@ def test_a_distinct_is_found_in_a_parent_that_is_sampled_by_other_columns():
     noise = {f"reading{n}": rng.random(rows) for n in range(12)}
     trips = pd.DataFrame({**noise, "town": [f"town {n}" for n in town], "zone": [f"zone {n % 7}" for n in town]})
     assert match_of(trips[["town", "zone"]].drop_duplicates(), trips).bits > SURE_BITS
+
+
+def test_a_sampled_union_was_made_from_the_extract_that_holds_all_its_rows():
+    most = ORDERS[ORDERS.status != "new"]
+    child = pd.concat([most, LATER]).sample(500, random_state=1)
+    hints = inferred({"orders": ORDERS, "later": LATER, "most": most, "child": child})
+    assert parents_of("child", hints) == {"most", "later"}

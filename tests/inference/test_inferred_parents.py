@@ -214,3 +214,17 @@ def test_parts_stay_roots_when_their_union_was_taken_further():
     whole = pd.concat([ORDERS, LATER])
     hints = inferred(roots() | {"all": whole, "joined": whole.merge(CUSTOMERS[["customer_id", "name", "country"]])})
     assert {target for _, target in hints} == {"all", "joined"}
+
+
+def test_calendars_of_other_names_are_no_lineage():
+    days, rng = pd.date_range("2024-01-01", periods=366), np.random.default_rng(0)
+    calendar = pd.DataFrame({"id": range(1, 367), "day": days, "month": days.month})
+    older, newer = (calendar.assign(cost=rng.random(366)) for _ in range(2))
+    assert not findings_of({"older": sketch_of(older.add_prefix("src_")), "newer": sketch_of(newer)})["newer"].matches
+
+
+def test_a_constant_does_not_make_shared_ids_evidence():
+    rng = np.random.default_rng(0)
+    older, newer = (pd.DataFrame({"id": range(3000), "year": 2024, "cost": rng.random(3000)}) for _ in range(2))
+    older = older.sample(frac=0.85, random_state=1)
+    assert not findings_of({"older": sketch_of(older), "newer": sketch_of(newer)})["newer"].matches

@@ -35,17 +35,19 @@ def is_generic(sketch: Sketch, place: int) -> bool:
 
 
 def _telling(child: Sketch, parent: Sketch, pairs: list[Pair]) -> list[Pair]:
-    """Year, month and day agree in any two calendars, and so do row numbers: of each sort only one column counts."""
-    ranked = sorted(pairs, key=lambda pair: -parent.columns[pair[1]].distinct)
-    times = {column.name for column in parent.columns if "time" in column.traits}
-    calendar = [pair for pair in ranked if _is_of_the_calendar(parent.columns[pair[1]], times)]
+    """Year, month and day agree in any two calendars, and so do row numbers: of each sort only one column counts.
+    A constant does not count at all."""
+    varying = [(a, b) for a, b in pairs if parent.columns[b].distinct + bool(parent.columns[b].nulls) > 1]
+    ranked = sorted(varying, key=lambda pair: -parent.columns[pair[1]].distinct)
+    clocks = {column.name for column in parent.columns if "time" in column.traits or column.counts_rows(parent.rows)}
+    calendar = [pair for pair in ranked if _is_of_the_calendar(parent.columns[pair[1]], clocks)]
     ranked = [pair for pair in ranked if pair not in calendar[1:]]
     counters = [pair for pair in ranked if parent.columns[pair[1]].counts_rows(parent.rows)]
     return [pair for pair in ranked if pair not in counters[1:] and child.columns[pair[0]].distinct]
 
 
-def _is_of_the_calendar(column: Column, times: set[str]) -> bool:
-    return column.name in times or bool(times & set(column.operands)) or set(column.words) <= _CALENDAR
+def _is_of_the_calendar(column: Column, clocks: set[str]) -> bool:
+    return "time" in column.traits or bool(clocks & set(column.operands)) or set(column.words) <= _CALENDAR
 
 
 def _frequency(values: Hashes, sketch: Sketch, place: int) -> Floats:

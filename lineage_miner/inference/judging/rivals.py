@@ -8,7 +8,7 @@ from math import log, log1p
 from lineage_miner.inference.judging.circumstances import Circumstances
 from lineage_miner.inference.judging.features import Features
 from lineage_miner.inference.judging.matches import Findings, Link, Match
-from lineage_miner.inference.judging.rows import LEAST_BITS
+from lineage_miner.inference.judging.rows import FEW_ROWS, LEAST_BITS
 from lineage_miner.inference.judging.stories import Story, bits_of
 
 
@@ -25,7 +25,7 @@ class Rivals:
         }
         """Pairs of a holder and a table whose every row it has, if fewer times."""
         self._complete = [match for match in self._holders if len(match.links) == len(child.operands)]
-        self._parts = [m for m in earlier if not m.is_grouped and m.share < 0.5 and m.bits >= LEAST_BITS]
+        self._parts = [m for m in earlier if not m.is_grouped and m.share < 1 and m.bits >= LEAST_BITS]
         self._supplied = {each.target for match in self._holders for each in match.links}
         summed = (m for m in earlier if m.is_grouped and m.share > 0.9 and len(m.links) == len(child.operands))
         self._summed = {each.target for match in summed for each in match.links if "guessed" not in each.changes}
@@ -54,6 +54,8 @@ class Rivals:
         if story.kind != "rows":
             yield "one_table_holds_it", bool(self._complete)
             yield "one_table_equals_it", any(match.rows_then == self._child.rows for match in self._complete)
+        if story.kind == "union" and not story.adds_up:
+            yield "part_looser", max(map(self._part_looseness, story.mains))
         if story.kind != "union":
             yield "looser", self._looseness(story.matches[0])
             yield "rest_held_elsewhere", any(_has_the_rest(other, story.matches[0]) for other in self._parts)
@@ -69,6 +71,11 @@ class Rivals:
         sizes = (m.parent_rows for m in others if rows < m.parent_rows and len(m.links) >= len(main.links))
         return _surprise(rows, main.rows_then, sizes)
 
+    def _part_looseness(self, part: Match) -> float:
+        others = (m for m in self._parts if len(m.links) >= len(part.links) and _has_the_rows_of(m, part))
+        sizes = (m.parent_rows for m in others if m.covered < 1)
+        return _surprise(part.share * self._child.rows, part.rows_then, sizes)
+
     def _partner_looseness(self, partner: Match) -> float:
         """Nor do the keys that a join has kept."""
         targets = {each.target for each in partner.links}
@@ -81,10 +88,16 @@ def _surprise(drawn: float, rows: int, smaller: Iterable[int]) -> float:
     return log1p(min(drawn * log(rows / min([rows, *smaller])), 20))
 
 
+def _has_the_rows_of(one: Match, other: Match) -> bool:
+    """Whether every row of the child that is in the other parent is in this one too, as far as both can tell."""
+    comparable = bits_of(other.found_rows) & bits_of(one.tested_rows)
+    return comparable.bit_count() >= FEW_ROWS and not comparable & ~bits_of(one.found_rows)
+
+
 def _has_the_rest(part: Match, main: Match) -> bool:
     """Whether it has just the rows that the main parent lacks, as a small part of a union would."""
     lacking = bits_of(main.tested_rows) & ~bits_of(main.found_rows)
-    return lacking > 0 and bits_of(part.found_rows) & bits_of(main.tested_rows) == lacking
+    return lacking > 0 and part.share < 0.5 and bits_of(part.found_rows) & bits_of(main.tested_rows) == lacking
 
 
 def _takes_a_name(link: Link) -> bool:
