@@ -1,4 +1,4 @@
-"""Inference beside three baselines, as the mean of five lakes that the model was not fitted on.
+"""Inference beside three baselines, as the mean of lakes that the model was not fitted on.
 
 python benchmarks/inference/accuracy.py [CACHE]
 """
@@ -8,14 +8,14 @@ from collections import defaultdict
 
 import pandas as pd
 from baselines import METHODS, best_parents, value_sets
-from in_process import KINDS, ages_of, lake_and_findings
+from in_process import ages_of, lake_and_findings
 from lakes import make_lake
 from measures import measures, of_hints
 
 from lineage_miner.inference.judging.circumstances import Circumstances
 from lineage_miner.inference.judging.hints import hints_from
 
-SEEDS = range(1001, 1006)
+SEEDS = {"lake": range(2001, 2021), "sandbox": range(2001, 2006)}
 
 
 def up_to_twins(lake, found):
@@ -43,13 +43,14 @@ def up_to_twins(lake, found):
 
 def main(cache=None):
     results = defaultdict(list)
-    for seed in SEEDS:
-        for kind in KINDS:
+    for kind, seeds in SEEDS.items():
+        for seed in seeds:
             lake, found = lake_and_findings(kind, seed, cache)
             results[kind, "known", "Oracle, up to twins"].append(measures(lake, *up_to_twins(lake, found)))
             for label, ages in ages_of(lake, seed).items():
                 hints = [hint._asdict() for hint in hints_from(found, Circumstances(ages), 0)]
                 results[kind, label, "lineage-miner"].append(measures(lake, *of_hints(hints)))
+    for seed in SEEDS["lake"]:
         sets = value_sets(lake := make_lake(seed))
         for method, match in METHODS.items():
             pairs = match(sets)
@@ -57,8 +58,12 @@ def main(cache=None):
                 edges = best_parents(lake, sets, pairs, ages=label == "known")
                 results["lake", label, method].append(measures(lake, *edges))
     print(pd.DataFrame({key: pd.DataFrame(results[key]).mean() for key in sorted(results)}).T.round(3).to_string())
-    for kind in KINDS:
-        print(f"Table F1 by {kind}:", [round(each["tables F1"], 3) for each in results[kind, "known", "lineage-miner"]])
+    by_lake = pd.DataFrame(results["lake", "known", "lineage-miner"])
+    print(
+        "With known ages, five lakes at a time:",
+        by_lake.groupby(by_lake.index // 5).mean().round(3).to_string(),
+        sep="\n",
+    )
 
 
 if __name__ == "__main__":

@@ -25,12 +25,12 @@ SEEDS = {"lake": range(1, 25), "sandbox": range(1, 17)}
 _MAY_HELP = {"rows", "join", "union", "group", "subtotals_found", "extremes_found", "grown", "no_step"}
 """Any other feature is a change or a flaw, and may only count against a story. That keeps the model general."""
 _AT_MOST = {
-    **dict.fromkeys(("older_twins", "weak", "untested"), -0.5),
+    **dict.fromkeys(("weak", "untested"), -0.5),
     **dict.fromkeys(("renamed", "retyped", "respelt", "hashed", "dropped_any", "edited", "overwritten"), -1),
     "summed_elsewhere": -12,
 }
-"""Of two equal tables the older is upstream either way. A step seldom repeats another table's by chance, nor do sums
-agree by chance, and thin evidence misleads more in a real lake than in these."""
+"""A step seldom repeats another table's by chance, nor do sums agree by chance, and thin evidence misleads more in a
+real lake than in these."""
 _ROUNDS = 14
 
 

@@ -26,7 +26,7 @@ def timed(*arguments):
 
 def written(folder, lakes):
     lake = Path(folder, f"lake-{lakes}")
-    for seed in () if lake.exists() else range(SEEDS[0], SEEDS[0] + lakes):
+    for seed in () if lake.exists() else SEEDS["lake"][:lakes]:
         write_lake(make_lake(seed), lake)
     return lake
 

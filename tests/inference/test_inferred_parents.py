@@ -228,3 +228,12 @@ def test_a_constant_does_not_make_shared_ids_evidence():
     older, newer = (pd.DataFrame({"id": range(3000), "year": 2024, "cost": rng.random(3000)}) for _ in range(2))
     older = older.sample(frac=0.85, random_state=1)
     assert not findings_of({"older": sketch_of(older), "newer": sketch_of(newer)})["newer"].matches
+
+
+def test_a_numbered_calendar_is_no_child_of_a_table_that_holds_one_among_other_rows():
+    days, rng = pd.date_range("2024-01-01", periods=366), np.random.default_rng(0)
+    calendar = pd.DataFrame({"id": range(1, 367), "day": days})
+    mixed = pd.concat([calendar, pd.DataFrame({"id": range(1, 1501), "day": rng.choice(days, 1500)})])
+    assert (
+        inferred({"mixed": mixed.assign(score=rng.random(1866)), "daily": calendar.assign(cost=rng.random(366))}) == {}
+    )

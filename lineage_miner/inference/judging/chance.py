@@ -42,7 +42,11 @@ def _telling(child: Sketch, parent: Sketch, pairs: list[Pair]) -> list[Pair]:
     clocks = {column.name for column in parent.columns if "time" in column.traits or column.counts_rows(parent.rows)}
     calendar = [pair for pair in ranked if _is_of_the_calendar(parent.columns[pair[1]], clocks)]
     ranked = [pair for pair in ranked if pair not in calendar[1:]]
-    counters = [pair for pair in ranked if parent.columns[pair[1]].counts_rows(parent.rows)]
+    counters = [
+        (a, b)
+        for a, b in ranked
+        if parent.columns[b].counts_rows(parent.rows) or child.columns[a].counts_rows(child.rows)
+    ]
     return [pair for pair in ranked if pair not in counters[1:] and child.columns[pair[0]].distinct]
 
 

@@ -32,18 +32,11 @@ class Rivals:
         self._best_names: dict[str, int] = {}
         for each in (each for match in earlier for each in (*match.links, *match.derived)):
             self._best_names[each.target] = max(self._best_names.get(each.target, 0), _letters_kept(each))
-        self._older_twins = {
-            match.parent: sum(
-                _are_alike(match, other) and known.lead(other.parent, match.parent) > 0 for other in earlier
-            )
-            for match in child.matches
-        }
 
     def features(self, story: Story) -> Features:
         return {name: float(value) for name, value in self._told(story) if value}
 
     def _told(self, story: Story) -> Iterator[tuple[str, float]]:
-        yield "older_twins", sum(log1p(self._older_twins[parent]) for parent in story.parents)
         yield "summed_elsewhere", bool(self._summed & story.unexplained)
         made = (each for links in story.links.values() for each in links if _takes_a_name(each))
         yield "named_elsewhere", any(_letters_kept(each) < self._best_names.get(each.target, 0) for each in made)
@@ -107,8 +100,3 @@ def _takes_a_name(link: Link) -> bool:
 def _letters_kept(link: Link) -> int:
     """`sum_net_price` comes from `net_price` rather than from `price`."""
     return len(link.source) if _takes_a_name(link) and link.source in link.target else 0
-
-
-def _are_alike(one: Match, other: Match) -> bool:
-    shapes = {(match.is_grouped, match.rows_then, match.parent_width, len(match.links)) for match in (one, other)}
-    return len(shapes) == 1 and abs(one.share - other.share) < 0.05
