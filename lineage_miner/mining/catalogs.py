@@ -38,7 +38,10 @@ def read_exports(draft: Draft, places: list[tuple[Input, Files | None]], dialect
     frames = []
     for place, files in places:
         if place.dialect is None and len(dialects) > 1:
-            raise ConfigError(f"{place.label}: the logs are in several dialects. Give this catalog's `dialect`.")
+            raise ConfigError(
+                f"{place.label}: the logs are in several dialects. "
+                "List this export under `catalogs` in the file for --conf, with its `dialect`."
+            )
         dialect = dialect_named(place.dialect or next(iter(dialects), "ansi"))
         for layout, paths in (files or remote_files(draft.spark, place.label, layout_finder(place))).items():
             rows = _read(draft.spark, place, layout, paths, dialect.name)
