@@ -186,3 +186,7 @@ def reference(*parts: str, how: How = "copy") -> Value:
 
 def everything_in(name: Name) -> Select:
     return Select((Star(),), Table(name, name.parts[-1].lower()))
+
+
+def column_at(rows: Relation, index: int) -> Select:
+    return Select((Item(None, reference(f"${index + 1}")),), rows)

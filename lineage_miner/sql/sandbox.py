@@ -28,7 +28,7 @@ from lineage_miner.effects.actions import encode
 from lineage_miner.errors import SetupError
 from lineage_miner.model import Gap, Reason
 
-ANALYSER = 7
+ANALYSER = 8
 """Raise this whenever the same shape would give other effects: stored shapes are then analysed again."""
 SECONDS_PER_STATEMENT = 10.0
 SECONDS_PER_MEGABYTE = 30.0

@@ -22,16 +22,16 @@ DAY = 24 * 60
 SNOWFLAKE = DIALECTS["snowflake"]
 
 
-def targets(*script):
+def targets(*script, dialect=SNOWFLAKE):
     """Each step is SQL, or (minute, connection, SQL). A connection called `job ...` belongs to the named job."""
     log, minute, name = [], 0, "first"
     for step in script:
         minute, name, sql = step if isinstance(step, tuple) else (minute + 1, name, step)
         run = Run(minute * MINUTE, "job" if name.startswith("job") else None, "", sql, name)
-        log.append((name, Statement(analyse(sql, SNOWFLAKE), run.at, schema="s", note=run)))
+        log.append((name, Statement(analyse(sql, dialect), run.at, schema="s", note=run)))
 
     def replay(timeline):
-        connections = {name: Connection(Resolver(timeline), SNOWFLAKE, name) for name, _ in log}
+        connections = {name: Connection(Resolver(timeline), dialect, name) for name, _ in log}
         return [result for name, statement in log for result in connections[name].run(statement)]
 
     settling, folded = Timeline(settled=False), Fold()
@@ -75,6 +75,12 @@ def test_a_reload_is_one_interval_but_a_late_one_is_two():
     load = "insert into t (k) select k from a"
     assert spans(load, "truncate table t", load) == [("a", "t", 1, None)]
     assert spans(load, "truncate table t", (DAY, "next", load)) == [("a", "t", 1, 2), ("a", "t", DAY, None)]
+
+
+@pytest.mark.parametrize(("delete", "ends"), [("delete from t", True), ("delete from t partition (p0, p1)", False)])
+def test_deleting_some_partitions_ends_no_edge(delete, ends):
+    target = targets("insert into t (k) select k from a", delete, dialect=DIALECTS["mysql"])["s.t"]
+    assert {edge.valid_to is not None for edge in target.edges} == {ends}
 
 
 def test_dropping_the_target_ends_an_edge_and_dropping_the_source_does_not():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lineage_miner.effects.actions import AlterColumn, Create, Drop, Effects, Empty, Rename, Transaction, Write
+from lineage_miner.effects.actions import AlterColumn, Create, Define, Drop, Effects, Empty, Rename, Transaction, Write
 from lineage_miner.effects.queries import Name, everything_in
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.statements.cursor import Cursor
@@ -24,6 +24,8 @@ def alter(cursor: Cursor) -> Effects:
     skip_mysql_view_options(cursor)
     if cursor.accept("schema", "database"):
         return _alter_schema(cursor)
+    if cursor.accept("procedure", "function", "routine"):
+        return _alter_routine(cursor)
     kind = cursor.accept(*_KINDS)
     if not kind:
         return ()
@@ -70,6 +72,21 @@ def _alter_schema(cursor: Cursor) -> Effects:
         return (Rename(table, Name((schema, table.parts[-1]))),)
     moves = cursor.skip_past("rename to", "swap with")
     return (Gap(Reason.UNSUPPORTED, f"a whole schema's {moves.split()[0].upper()}"),) if moves else ()
+
+
+def _alter_routine(cursor: Cursor) -> Effects:
+    """Whatever body the new name had before, it is no longer that one."""
+    cursor.accept("if exists")
+    *schema, name = cursor.name().parts
+    move = cursor.skip_past("rename to", "set schema")
+    if not move:
+        return ()
+    new = cursor.name().parts
+    if move == "set schema":
+        new = (*new, name)
+    elif cursor.dialect.name in ("postgres", "redshift"):
+        new = (*schema, *new)
+    return (Define(Name(new, "routine"), (Gap(Reason.UNKNOWN_ROUTINE, "it was renamed or moved"),)),)
 
 
 def _action(cursor: Cursor, target: Name) -> Effects:

@@ -104,7 +104,7 @@ def _partition(cursor: Cursor, write: Write) -> Write:
 def _source(cursor: Cursor, write: Write) -> tuple[Write, str]:
     """The write with its rows, and the name by which an upsert refers to them."""
     if cursor.accept("set"):
-        pairs = assignments(cursor.over(cursor.until("as", *_AFTER_SOURCE)))
+        pairs = assignments(cursor.over(cursor.until("as", *_AFTER_SOURCE))).columns
         rows = Select(tuple(Item(path[-1], value) for path, value in pairs))
         return replace(write, query=rows, match="name"), cursor.column() if cursor.accept("as") else "excluded"
     if cursor.accept("default values", "format") or cursor.done:
@@ -128,7 +128,7 @@ def _upsert(cursor: Cursor, write: Write, alias: str | None, new_row: str) -> tu
     action = cursor.accept("on conflict") and cursor.skip_past("do update set", "do nothing")
     if not is_mysql and action != "do update set":
         return ()
-    pairs = assignments(cursor.over(_without_values_calls(cursor.until("where", "returning"), new_row)))
+    pairs = assignments(cursor.over(_without_values_calls(cursor.until("where", "returning"), new_row))).columns
     condition = cursor.until("returning") if cursor.accept("where") else []
     body = write.query.body if isinstance(write.query, With) else write.query
     # MySQL also lets the update see the tables of the SELECT.

@@ -19,6 +19,11 @@ _BODY_STARTS = ("as", "begin", "return", "select", "insert", "update", "delete",
 
 
 def _accept_kind(cursor: Cursor) -> str:
+    if cursor.accept("alter task"):
+        start = cursor.index
+        cursor.until("modify as", ";")
+        has_new_body, cursor.index = cursor.peek() == "modify", start
+        return "task" if has_new_body else ""
     if not cursor.accept("create") and not (cursor.dialect.name == "tsql" and cursor.accept("alter")):
         return ""
     cursor.accept_all(*MODIFIERS)
@@ -37,7 +42,7 @@ def routine_kind(cursor: Cursor) -> str:
 def routine(cursor: Cursor, read_block: Callable[[], Effects]) -> Effects:
     """`read_block` reads the statement or block that comes next."""
     kind = _accept_kind(cursor)
-    cursor.accept("if not exists")
+    cursor.accept("if not exists", "if exists")
     name = Name(cursor.name().parts, "routine")
     parameters, outputs, start = _parameters(cursor), _outputs(cursor), cursor.index
     body = _body(cursor, kind, read_block)

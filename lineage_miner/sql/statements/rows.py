@@ -5,12 +5,12 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from lineage_miner.effects.actions import Create, Effect, Effects, Empty, Fetch, Invoke, Write
-from lineage_miner.effects.queries import Cte, Query, Select, With
+from lineage_miner.effects.queries import Cte, Query, Select, With, column_at
 from lineage_miner.model import Gap, Reason
 from lineage_miner.sql.statements.calls import function_calls
 from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.inserts import from_first, insert
-from lineage_miner.sql.statements.targets import Written, column_at
+from lineage_miner.sql.statements.targets import Written
 from lineage_miner.sql.statements.updates import delete, merge, update
 from lineage_miner.sql.statements.variables import assign, assign_row
 from lineage_miner.sql.text.names import variable

@@ -22,11 +22,13 @@ from lineage_miner.effects.queries import (
     Table,
     Use,
     Value,
+    column_at,
 )
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.queries.parser import parse_items, parse_value
 from lineage_miner.sql.statements.cursor import Cursor, starts_query
-from lineage_miner.sql.text.tokens import Token, key_at, split, word
+from lineage_miner.sql.statements.variables import assign_row
+from lineage_miner.sql.text.tokens import Token, find, key_at, render, split, word
 
 
 class Written(NamedTuple):
@@ -40,6 +42,12 @@ class Assignment(NamedTuple):
     path: tuple[str, ...]
     """The target as written: `column`, `alias.column` or `column.field`."""
     value: Value
+
+
+class SetList(NamedTuple):
+    columns: list[Assignment]
+    variables: list[Assignment]
+    """T-SQL sets these too, as in `@v = x` and `@v = column = x`."""
 
 
 def members(relation: Relation) -> Iterator[tuple[str | None, Relation]]:
@@ -88,21 +96,30 @@ def _copied_columns(select: Select, names: tuple[str, ...]) -> Iterator[tuple[st
             yield name or item.name or "", parts
 
 
-def assignments(cursor: Cursor) -> list[Assignment]:
-    """A SET list."""
-    found: list[Assignment] = []
+def assignments(cursor: Cursor) -> SetList:
+    found = SetList([], [])
     for part in cursor.parts(cursor.rest()):
-        left = part.until("=", ":=", ". write (")
-        splices = part.expect("=", ":=", ". write") == ". write"  # T-SQL replaces a part of the value
-        right = [*left, word("+"), word("concat"), *part.rest()] if splices else part.rest()
-        if key_at(left, len(left) - 1) in ("+", "-", "*", "/", "%", "&", "|", "^"):  # a += b
-            left, right = left[:-1], [*left, word("("), *right, word(")")]
+        left, right = _sides(part)
         if key_at(left, 0) == "(":
             paths = [column_path(column) for column in cursor.parts(left[1:-1])]
-            found += map(Assignment, paths, _row(cursor.over(right), len(paths)))
-        elif not left[0].text.startswith("@"):
-            found.append(Assignment(column_path(cursor.over(left)), parse_value(right, cursor.dialect)))
+            found.columns.extend(map(Assignment, paths, _row(cursor.over(right), len(paths))))
+            continue
+        if left[0].text.startswith("@"):
+            name, sets_column = left[0].text, key_at(right, find(right, "=", "case") or 0) == "="
+            left, right = _sides(cursor.over(right)) if sets_column else ([], right)
+            found.variables.append(Assignment((name,), parse_value(right, cursor.dialect)))
+        if left:
+            found.columns.append(Assignment(column_path(cursor.over(left)), parse_value(right, cursor.dialect)))
     return found
+
+
+def _sides(cursor: Cursor) -> tuple[list[Token], list[Token]]:
+    left = cursor.until("=", ":=", ". write (")
+    splices = cursor.expect("=", ":=", ". write") == ". write"  # T-SQL replaces a part of the value
+    right = [*left, word("+"), word("concat"), *cursor.rest()] if splices else cursor.rest()
+    if key_at(left, len(left) - 1) in ("+", "-", "*", "/", "%", "&", "|", "^"):  # a += b
+        return left[:-1], [*left, word("("), *right, word(")")]
+    return left, right
 
 
 def column_path(cursor: Cursor) -> tuple[str, ...]:
@@ -126,10 +143,6 @@ def row_items(cursor: Cursor, cells: list[Token]) -> tuple[Item, ...]:
     return tuple(Item(None, parse_value(cell, cursor.dialect)) for cell in split(cells, ","))
 
 
-def column_at(rows: Relation, index: int) -> Select:
-    return Select((Item(None, Value((Use((f"${index + 1}",)),))),), rows)
-
-
 def assigned_column(path: tuple[str, ...], alias: str | None) -> str:
     """The column that an assignment sets: what follows the target's name, else its first part."""
     return path[path.index(alias) + 1] if alias in path[:-1] else path[0]
@@ -139,14 +152,16 @@ def returning(cursor: Cursor, alias: str, source: Relation, clauses: tuple[Claus
     """A RETURNING or OUTPUT clause, given whole. Old and new rows alike are the target's."""
     effects: list[Effect] = []
     returned = None
-    while cursor.accept("output", "returning", "then return"):
+    while clause := cursor.accept("output", "returning", "then return"):
         rows = Select(_returned_items(cursor, alias), source, clauses)
-        if cursor.accept("into"):
-            cursor.accept("strict")
+        if not cursor.accept("into"):
+            returned = rows
+        elif clause == "output":
             effects.append(Write(cursor.name(), rows, columns=cursor.columns()))
             cursor.until("output")
-        else:
-            returned = rows
+        else:  # RETURNING fills variables, never a table
+            cursor.accept("strict")
+            effects += assign_row([render(name) for name in split(cursor.rest(), ",")], rows)
     cursor.expect_end()
     return Written(tuple(effects), returned)
 

@@ -22,7 +22,9 @@ from lineage_miner.sql.statements.targets import (
     row_items,
     table_under,
 )
-from lineage_miner.sql.text.tokens import key_at
+from lineage_miner.sql.statements.variables import assign
+from lineage_miner.sql.text.names import variable
+from lineage_miner.sql.text.tokens import find, key_at
 
 _RETURNING = ("returning", "then return")
 _AFTER_WHERE = ("order by", "limit", "option", "settings", *_RETURNING)
@@ -103,7 +105,7 @@ def update(cursor: Cursor, ctes: tuple[Cte, ...] = ()) -> Written:
     settings = cursor.until(*ends)
     while cursor.peek() == "from" and cursor.peek(-1) == "distinct":
         settings += [cursor.take(), *cursor.until(*ends)]
-    pairs = assignments(cursor.over(settings))
+    pairs, variables = assignments(cursor.over(settings))
     output = cursor.until("from", "where", "option") if cursor.peek() == "output" else []
     source = _relation(cursor, "where", *_AFTER_WHERE) if cursor.accept("from") else None
     clauses = _where(cursor)
@@ -113,7 +115,13 @@ def update(cursor: Cursor, ctes: tuple[Cte, ...] = ()) -> Written:
     else:
         writes = _multi_table(targets, pairs, Select((), source, clauses))
     given = returning(cursor.over(output + cursor.rest()), targets[0].alias, source, clauses)
-    return Written((*writes, *given.effects), given.returned)
+    return Written((*_assigned(variables, Select((), source, clauses)), *writes, *given.effects), given.returned)
+
+
+def _assigned(variables: list[Assignment], rows: Select) -> list[Effect]:
+    return [
+        assign(variable(name), Select((Item(None, value),), rows.source, rows.clauses)) for (name,), value in variables
+    ]
 
 
 def _multi_table(targets: list[_Target], pairs: list[Assignment], rows: Select) -> list[Write]:
@@ -132,7 +140,7 @@ def _multi_table(targets: list[_Target], pairs: list[Assignment], rows: Select) 
 def delete(cursor: Cursor, ctes: tuple[Cte, ...] = ()) -> Written:
     cursor.expect("delete")
     _skip_modifiers(cursor)
-    has_top = cursor.index > 1
+    is_partial = cursor.index > 1 or find(cursor.tokens, "partition (") is not None  # TOP, IGNORE, some partitions
     cursor.accept("from")
     tokens = cursor.until("from", "using", "where", "output", "on cluster", "in partition", *_AFTER_WHERE)
     tokens = [t for n, t in enumerate(tokens) if t.key != "*" and (t.key, key_at(tokens, n + 1)) != (".", "*")]
@@ -140,7 +148,7 @@ def delete(cursor: Cursor, ctes: tuple[Cte, ...] = ()) -> Written:
     output = cursor.until("from", "where", "option") if cursor.peek() == "output" else []
     source = _relation(cursor, "where", *_AFTER_WHERE) if cursor.accept("from", "using") else None
     unfiltered = [token.key for token in cursor.tokens[cursor.index :]] in ([], ["where", "true"])
-    deletes_all = (unfiltered or cursor.peek() == "returning") and not (has_top or source or ctes)
+    deletes_all = (unfiltered or cursor.peek() == "returning") and not (is_partial or source or ctes)
     cursor.until("where", *_AFTER_WHERE)
     clauses = _where(cursor)
     targets, source = _targets(listed, source, ctes, cursor.dialect.name)
@@ -188,14 +196,15 @@ def _last_on(cursor: Cursor) -> int:
     return last
 
 
-def _merge_action(cursor: Cursor, target: _Target, rows: Select, source: Relation, evolves: bool) -> list[Write]:
+def _merge_action(cursor: Cursor, target: _Target, rows: Select, source: Relation, evolves: bool) -> list[Effect]:
     if cursor.accept("update set *", "insert *", "update all by name", "insert all by name"):
         star = Star(exclude=cursor.columns() if cursor.accept("except") else ())
         copied = Write(target.name, Select((star,), source), "name" if evolves else "shared_names")
         return [Write(target.name, rows, "none"), copied]
     if cursor.accept("update set"):
-        items = target.items(assignments(cursor))
-        return [Write(target.name, Select(items, rows.source, rows.clauses), "name")]
+        pairs, variables = assignments(cursor)
+        write = Write(target.name, Select(target.items(pairs), rows.source, rows.clauses), "name")
+        return [*_assigned(variables, rows), write]
     if cursor.expect("insert", "delete", "do nothing") != "insert" or cursor.accept("default values"):
         return [Write(target.name, rows, "none")]
     listed = cursor.parts(cursor.brackets()) if cursor.peek() == "(" else []

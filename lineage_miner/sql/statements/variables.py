@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from lineage_miner.effects.actions import Create, Define, Effects
-from lineage_miner.effects.queries import Item, Name, Query, Select, everything_in
+from lineage_miner.effects.queries import Item, Name, Query, Select, column_at, everything_in
 from lineage_miner.sql.queries.parser import parse_items, parse_value
 from lineage_miner.sql.statements.cursor import Cursor, starts_query
-from lineage_miner.sql.statements.targets import column_at
 from lineage_miner.sql.text.names import variable
 from lineage_miner.sql.text.tokens import MASKED_STRING, Token, closing, key_at, render, split
 

@@ -377,3 +377,64 @@ cases:
       create table n as select p from s.b
     tables: [b -> other.n]
     reads: [a, a.x, b, b.p]
+  - name: RETURNING INTO fills a variable, not a table
+    sql: do $$ declare v int; begin update a set x = 1 returning y into v; insert into t (c1) values (v); end $$
+    edges: [a.y -> t.c1]
+    tables: [a -> t]
+  - name: RETURNING INTO fills each of several variables
+    sql: >
+      do $$ declare k int; v int; begin insert into a (x) values (1) returning id, y into strict k, v;
+      insert into t values (v, k); end $$
+    edges: [a.y -> t.c1, a.id -> t.c2]
+    tables: [a -> t]
+  - name: a DELETE returns into a record
+    sql: do $$ declare r record; begin delete from a returning * into r; insert into t (c1) values (r.y); end $$
+    edges: [a.y -> t.c1]
+    tables: [a -> t]
+  - name: an UPDATE sets a variable and a column at once
+    dialect: tsql
+    sql: declare @v int; update t set @v = t.c1 = a.y from t cross join a; insert into b (p) select @v
+    edges: [a.y -> t.c1, a.y -> b.p]
+  - name: an UPDATE sets a variable to a CASE that compares
+    dialect: tsql
+    sql: declare @v int; update a set @v = case when x = 1 then y end, id = 1; insert into t (c1) select @v
+    edges: [a.y -> t.c1 transformation, a.x -> t.c1 condition]
+  - name: a MERGE sets a variable
+    dialect: tsql
+    sql: >
+      declare @v int; merge t using a on 1 = 1 when matched then update set @v = a.x, c2 = a.y;
+      insert into b (p) select @v
+    edges: [a.y -> t.c2, a.x -> b.p]
+  - name: a task runs the body that ALTER gave it
+    dialect: snowflake
+    sql:
+      - create task k as insert into t select x, y from a
+      - alter task if exists k modify as insert into t select p, q from b
+      - alter task k resume
+      - execute task k
+    tables: [b -> t]
+  - name: a task's new body may be a block
+    dialect: snowflake
+    sql: alter task k suspend; alter task k modify as begin select 1; insert into t select p, q from b; end; execute task k
+    tables: [b -> t]
+  - name: a name that a routine is renamed to loses its former body
+    dialect: snowflake
+    sql:
+      - create procedure f() returns int as $$ begin insert into t select x, y from a; end $$
+      - alter procedure g() rename to f
+      - call f()
+    tables: []
+    gaps: [unknown_routine]
+  - name: so does one that a routine is moved onto
+    sql:
+      - create procedure other.f() language sql as $$ insert into s.t select x, y from s.a $$
+      - alter procedure f() set schema other
+      - call other.f()
+    tables: []
+    gaps: [unknown_routine]
+  - name: a renamed routine stays in its schema
+    sql:
+      - create procedure f() language sql as $$ insert into t select x, y from a $$
+      - alter procedure other.g() rename to f
+      - call f()
+    tables: [a -> t]
