@@ -13,7 +13,7 @@ from lineage_miner.sql.statements.calls import call
 from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.rows import rows_statement
 from lineage_miner.sql.text.names import variable
-from lineage_miner.sql.text.tokens import render, split, word
+from lineage_miner.sql.text.tokens import split, word
 
 
 class Indirection:
@@ -102,7 +102,7 @@ class Indirection:
         cursor.accept(")")
         if cursor.skip_past("into") and effects and isinstance(effects[-1], Fetch):
             cursor.accept("strict")
-            return variables.assign_row([render(name) for name in split(cursor.until("using"), ",")], effects[-1].query)
+            return variables.assign_listed(cursor.until("using"), effects[-1].query)
         return effects
 
     def call(self) -> Effects:

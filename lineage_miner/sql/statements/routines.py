@@ -20,9 +20,8 @@ _BODY_STARTS = ("as", "begin", "return", "select", "insert", "update", "delete",
 
 def _accept_kind(cursor: Cursor) -> str:
     if cursor.accept("alter task"):
-        start = cursor.index
-        cursor.until("modify as", ";")
-        has_new_body, cursor.index = cursor.peek() == "modify", start
+        found = find(cursor.tokens, "modify as", ";", start=cursor.index)
+        has_new_body = found is not None and cursor.tokens[found].key == "modify"
         return "task" if has_new_body else ""
     if not cursor.accept("create") and not (cursor.dialect.name == "tsql" and cursor.accept("alter")):
         return ""

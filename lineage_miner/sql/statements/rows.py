@@ -12,9 +12,9 @@ from lineage_miner.sql.statements.cursor import Cursor
 from lineage_miner.sql.statements.inserts import from_first, insert
 from lineage_miner.sql.statements.targets import Written
 from lineage_miner.sql.statements.updates import delete, merge, update
-from lineage_miner.sql.statements.variables import assign, assign_row
+from lineage_miner.sql.statements.variables import assign, assign_listed
 from lineage_miner.sql.text.names import variable
-from lineage_miner.sql.text.tokens import Token, closing, find, key_at, render, split, word, words
+from lineage_miner.sql.text.tokens import Token, closing, find, key_at, word, words
 
 _WRITES = ("insert", "update", "delete", "merge", "replace", "upsert")
 _AFTER_INTO = ("from", "where", "union", "limit", "order by", "group by", "for")
@@ -110,7 +110,7 @@ def _into(into: Cursor, query: Query, in_block: bool) -> Effects:
     if into.dialect.name in ("mysql", "snowflake") or (
         in_block and into.dialect.name != "tsql" and modifiers <= {"strict"}
     ):
-        return assign_row([render(name) for name in split(into.rest(), ",")], query)
+        return assign_listed(into.rest(), query)
     is_temporary = bool(modifiers & {"temp", "temporary"})
     return (Create(into.name(), query=query, temporary="connection" if is_temporary else "no"),)
 

@@ -27,8 +27,8 @@ from lineage_miner.effects.queries import (
 from lineage_miner.model import NotUnderstoodError, Reason
 from lineage_miner.sql.queries.parser import parse_items, parse_value
 from lineage_miner.sql.statements.cursor import Cursor, starts_query
-from lineage_miner.sql.statements.variables import assign_row
-from lineage_miner.sql.text.tokens import Token, find, key_at, render, split, word
+from lineage_miner.sql.statements.variables import assign_listed
+from lineage_miner.sql.text.tokens import Token, find, key_at, split, word
 
 
 class Written(NamedTuple):
@@ -161,7 +161,7 @@ def returning(cursor: Cursor, alias: str, source: Relation, clauses: tuple[Claus
             cursor.until("output")
         else:  # RETURNING fills variables, never a table
             cursor.accept("strict")
-            effects += assign_row([render(name) for name in split(cursor.rest(), ",")], rows)
+            effects += assign_listed(cursor.rest(), rows)
     cursor.expect_end()
     return Written(tuple(effects), returned)
 

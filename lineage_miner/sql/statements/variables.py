@@ -21,6 +21,11 @@ def assign_row(names: list[str], rows: Query) -> Effects:
     return tuple(assign(variable(name), column_at(rows, index)) for index, name in enumerate(names))
 
 
+def assign_listed(listed: list[Token], rows: Query) -> Effects:
+    """To the variables of a list with commas, as after INTO."""
+    return assign_row([render(name) for name in split(listed, ",")], rows)
+
+
 def assigned_rows(cursor: Cursor, tokens: list[Token]) -> Query:
     """What stands to the right of an assignment: a query, or an expression as a row of one column."""
     if starts_query(tokens) and (key_at(tokens, 0) != "(" or closing(tokens, 0) == len(tokens) - 1):
@@ -74,7 +79,7 @@ def set_variables(cursor: Cursor) -> Effects:
         if part.accept("cursor"):
             part.skip_past("for")
         if key_at(left, 0) == "(":
-            effects += assign_row([render(name) for name in split(left[1:-1], ",")], _row(part))
+            effects += assign_listed(left[1:-1], _row(part))
         elif len(left) == 1:
             effects += (_assignment(variable(left[0].text), part),)
         else:  # a field or an element changes, or `+=`: the rest of the variable stays
@@ -89,4 +94,4 @@ def fetch(cursor: Cursor) -> Effects:
     source = cursor.until("into")
     if not cursor.accept("into"):
         return ()
-    return assign_row([render(name) for name in split(cursor.rest(), ",")], everything_in(variable(source[-1].text)))
+    return assign_listed(cursor.rest(), everything_in(variable(source[-1].text)))
