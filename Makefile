@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo bundle test test-cluster test-thorough check benchmark
+.PHONY: help demo bundle test test-real test-cluster test-thorough check benchmark
 
 help:  ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
@@ -16,11 +16,14 @@ bundle: | $(BIN)/pip  ## Build what a cluster needs into dist/, without PySpark 
 test: .venv/installed-dev  ## Run the tests
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+test-real: .venv/installed-dev  ## Let real engines and tools judge a small seeded sample
+	$(BIN)/pytest --real -m real --durations=10
+
 test-cluster: .venv/installed-dev  ## Test fresh installations, clusters, object storage and the schedules
 	$(BIN)/pytest tests/cluster --durations=10
 
 test-thorough: .venv/installed-dev  ## Run the slow tests that `test` leaves out
-	$(BIN)/pytest --thorough -m thorough
+	$(BIN)/pytest --thorough --real -m thorough
 
 check: .venv/installed-dev  ## Run the formatter's check, the linter, the type checker and the import contracts
 	$(BIN)/ruff format --check .

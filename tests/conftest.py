@@ -8,11 +8,12 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="Also run the tests that are marked `thorough`.")
+    parser.addoption("--real", action="store_true", help="Also run the tests that are marked `real`.")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--thorough"):
-        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+    left_out = [marker for marker in ("thorough", "real") if not config.getoption(f"--{marker}")]
+    items[:] = [item for item in items if not any(map(item.get_closest_marker, left_out))]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -22,7 +22,8 @@ from lineage_miner.sources.detect import log_layout, results_in
 from lineage_miner.sources.records import Record
 
 SAMPLE = "psycopg_without_spark"
-CASES = [SAMPLE, *(pytest.param(case, marks=pytest.mark.thorough) for case in PIPELINES)]
+CASES = [pytest.param(SAMPLE, marks=pytest.mark.real)]
+CASES += [pytest.param(case, marks=pytest.mark.thorough) for case in PIPELINES]
 AFTER_FIRST, _, AFTER_THIRD, AFTER_CHANGE = (f"{night + timedelta(hours=1)}" for night in NIGHTS)
 OF_ITS_OWN_STATE = "sqlmesh._snapshots: statement changed"
 

@@ -66,6 +66,7 @@ def check(results):
         pytest.fail("\n".join(wrong), pytrace=False)
 
 
+@pytest.mark.real
 def test_a_sample_of_drops(mine, tmp_path):
     samples = {
         "PostgreSQL": (PostgresDatabase, [postgres_case(0)], 5),

@@ -31,7 +31,7 @@ from lineage_miner.parse.sql.engine_lineage import Stated, reconciled, taken_apa
 from lineage_miner.parse.sql.text.lexer import tokenize
 from lineage_miner.parse.sql.text.masking import naming_its_tables
 
-ANALYSER = 12
+ANALYSER = 13
 """Raise this whenever the same shape would give other effects: stored shapes are then analysed again."""
 SECONDS_PER_STATEMENT = 10.0
 SECONDS_PER_MEGABYTE = 30.0
