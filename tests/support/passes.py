@@ -9,8 +9,9 @@ from histories import batches
 from msgspec.structs import replace
 
 from lineage_miner.assets.rules import Naming
-from lineage_miner.core.dialects import DIALECTS
+from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN
 from lineage_miner.core.model import DAY, content_id
+from lineage_miner.engine.definitions import alias_versions
 from lineage_miner.engine.intervals import FINAL_AFTER
 from lineage_miner.engine.shape_traits import traits_of
 from lineage_miner.mining.derive.counts import ReplayRow
@@ -19,14 +20,15 @@ from lineage_miner.mining.derive.partitioning import LONGEST_SILENCE_DAYS
 from lineage_miner.mining.derive.replay import replay_rows
 from lineage_miner.mining.derive.schemas import EXTERNAL_EVIDENCE, UNSURE_DIALECTS, SchemaPassRow, schema_history_rows
 from lineage_miner.mining.spark.arrow_udf import DayRange
-from lineage_miner.parse.ir import encode
-from lineage_miner.parse.sql.analysis import analyse
+from lineage_miner.parse.ir import decode, encode
+from lineage_miner.parse.plans import analysis as plans
+from lineage_miner.parse.sql import analysis as sql
 from lineage_miner.store.state import StoreState, checkpoint_days
 
 
 @cache
 def shape(text, dialect):
-    effects = analyse(text, DIALECTS[dialect])
+    effects = (plans if dialect == SPARK_PLAN.name else sql).analyse(text, DIALECTS[dialect]) if text else ()
     return content_id(text.encode()), encode(effects).decode(), traits_of(effects)
 
 
@@ -115,9 +117,13 @@ class Store:
         }
         place = {"schema": "s", "dialect": self.dialect}
         spelled = [place | {"parts": p, "day": row["at"] // DAY} for row in rows for p in traits[row["id"]].spelled]
+        effects = [decode(shape(text, self.dialect)[1]) for text in sorted({each.text for each in self.log.values()})]
+        aliases = {
+            encode([it]).decode() for each in effects for it in alias_versions(each, DIALECTS[self.dialect].engine)
+        }
         before = {
             "spelled": [(None, json.dumps(name)) for name in spelled],
-            "entries": [(None, row.json) for row in self.saved(start, "entries")],
+            "entries": [(None, entry) for entry in (*sorted(aliases), *(r.json for r in self.saved(start, "entries")))],
             "dependencies": [(None, row.json) for row in self.saved(start, "dependencies")],
             **self.exported(start),
         }
