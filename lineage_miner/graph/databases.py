@@ -15,6 +15,8 @@ from lineage_miner.assets.built_in import is_built_in
 from lineage_miner.assets.names import SERVER_MARK, AssetName, Claim, is_location
 from lineage_miner.core.dialects import DIALECTS, Dialect
 from lineage_miner.core.model import FAST_SECONDS, micros
+from lineage_miner.graph.coverage import end_of_logs
+from lineage_miner.graph.outages import Outage, outages
 from lineage_miner.graph.walk import Row
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition
@@ -167,13 +169,8 @@ class Databases:
 
     def left_out(self, database: Database, first: date | None, last: date | None) -> str | None:
         """What the logs of some days leave out: `fast statements`, `reads`, `reads and writes`, or the like."""
-        rows = [
-            row
-            for place, rows in self._logging.items()
-            if place.reaches(database)
-            for row in rows
-            if row["day"] and (first or date.min) <= row["day"] <= (last or date.max)
-        ]
+        rows = [row for row in self._logs_of(database) if (first or date.min) <= row["day"] <= (last or date.max)]
+        rows = [row for row in rows if row["logged_as"]]
         seen, exports = {row["logged_as"] for row in rows}, self.exports_of(database)
         settings = json.loads(exports[-1]["settings"] or "{}") if exports else {}
         if seen and len({_logs_all(each) for each in _by_role(settings)}) > 1:
@@ -185,6 +182,16 @@ class Databases:
         if "fast" in seen and not _logs_some_fast(settings):
             return None
         return "reads" if "write" in seen else "reads and writes" if seen == {"definition"} else "fast statements"
+
+    def outages(self, database: Database, first: date | None, last: date | None) -> list[Outage]:
+        """The times between two days for which the logs that could reach a database seem to be lost."""
+        hours: dict[date, int] = defaultdict(int)
+        for row in self._logs_of(database):
+            hours[row["day"]] |= row["hours"]
+        return outages(hours, first, min(last or date.max, end_of_logs(self._store, self._moment).date()))
+
+    def _logs_of(self, database: Database) -> list[Row]:
+        return [row for place, rows in self._logging.items() if place.reaches(database) for row in rows if row["day"]]
 
     @cached_property
     def _logging(self) -> dict[Database, list[Row]]:

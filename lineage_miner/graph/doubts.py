@@ -58,6 +58,10 @@ _KINDS = {
         "is_fully_logged", "the logs leave statements out", "The logs of {detail}",
         "Have the server log every statement, as docs/guides/inconclusive.md shows",
     ),
+    "outage": _Kind(
+        "is_fully_logged", "some logs seem to be lost", "The logs of {detail}, though they usually have something then",
+        "Mine the logs of that time",
+    ),
     "export": _Kind(
         "has_no_other_dependents", "the catalog export is partial", "The catalog export of {detail}",
         "Collect again once that is mended",
@@ -212,6 +216,8 @@ class Doubts(RelevantGaps):
             yield from self._each("no_logs", tables, str(database))
         if left_out and (left_out != "reads" or claim in _OF_READS):
             yield from self._each("logs", tables, f"{database} leave out {left_out}")
+        if lost := [str(each) for each in databases.outages(database, window.first, window.last)]:
+            yield from self._each("outage", tables, f"{database} have nothing for {listed(lost, _MOST_NAMED)}")
         if exports and (missing := exports[-1]["missing"]):
             yield from self._each("export", tables, f"{database} misses {listed(missing, _MOST_NAMED).rstrip('.')}")
         refuses_drops = dialect.enforces_foreign_keys or dialect.views_bind_early

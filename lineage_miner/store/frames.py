@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from lineage_miner.core.model import DAY
+from lineage_miner.core.model import DAY, HOUR
 from lineage_miner.store.schemas import arrow_schema, spark_schema, spark_types
 from lineage_miner.store.state import date_of
 
@@ -85,3 +85,8 @@ def between_days(first: int, last: int) -> str:
 def from_day(day: int | None) -> str:
     """A condition on `day`. Rows with no day belong to every run."""
     return "true" if day is None else f"(day >= {day_literal(day)} or day is null)"
+
+
+def hour_bit() -> Column:
+    """The bit of `hours` for a statement's time."""
+    return F.expr(f"shiftleft(1L, int(pmod(at, {DAY}) div {HOUR}))")

@@ -218,13 +218,16 @@ class CoverageRow(NamedTuple):
 
 
 class LoggingRow(NamedTuple):
-    """One reason for which a database's statements of a day were logged; see `LoggedAs`."""
+    """A database's statements of a day that were logged for one reason; see `LoggedAs`."""
 
     day: Day | None
     dialect: str
     system: str | None
     catalog: str | None
-    logged_as: str
+    logged_as: str | None
+    """None where the engine logs every statement."""
+    hours: int
+    """A bit for each hour of the day in which there was one."""
 
 
 class StatementRow(NamedTuple):

@@ -91,6 +91,7 @@ SPOTS = {
     "statement": {"gaps": [gap("dynamic_sql")]},
     "gap": {"gaps": [gap("unparsable", detail="near s.t", shape_id=1)], "shapes": [{"shape_id": 1, "text": "(("}]},
     "logs": {"logging": logged("slow", "definition")},
+    "outage": {"logging": [logged("any")[0] | {"day": f"2026-02-{day}", "hours": 4} for day in (23, 24, 26, 27, 28)]},
     "export": {"catalog_exports": [export(missing=["routines: grant usage"])]},
 }
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lineage_miner.core.model import DAY, HOUR
 from lineage_miner.mining.derive.counts import MAX_PEOPLE
 from lineage_miner.mining.derive.partitioning import READ, is_stateless
 from lineage_miner.mining.derive.schemas import ANY_NAME
 from lineage_miner.mining.spark.arrow_udf import part
+from lineage_miner.store.frames import hour_bit
 
 _SETTING = "day shape_id runs dialect system outcome is_new account role client labels catalog schema".split()
 
@@ -26,8 +26,7 @@ def schema_change_hours(shapes: DataFrame, uses: DataFrame, schema_history: Data
 def with_reads_summed(statements: DataFrame, change_hours: DataFrame) -> DataFrame:
     """The statements, with one row for all stateless reads of one setting between two hours of schema changes."""
     rows = statements.join(change_hours, ["shape_id", "day"], "left")
-    hour = F.expr(f"shiftleft(1L, int(pmod(at, {DAY}) div {HOUR}))")
-    changing = F.coalesce("change_hours", F.lit(0))
+    hour, changing = hour_bit(), F.coalesce("change_hours", F.lit(0))
     is_plain_read = (F.col("rank") == READ) & ~F.col("uses_temp_table") & is_stateless()
     is_summed = F.coalesce(is_plain_read & (changing.bitwiseAND(hour) == 0), F.lit(False))
     changes_so_far = changing.bitwiseAND(hour - 1)

@@ -220,7 +220,8 @@ class _Derivation:
         draft.replace("columns", tables.columns(draft.read("column_edges"), usage, final_states))
 
     def replace_logging(self, uses: DataFrame) -> None:
-        rows = uses.withColumn("logged_as", F.explode("logged_as")).select(*LoggingRow._fields).distinct()
+        kinds = uses.withColumn("logged_as", F.explode_outer("logged_as")).groupBy(*LoggingRow._fields[:-1])
+        rows = kinds.agg(F.coalesce(F.bit_or("hours"), F.lit(0)).alias("hours"))
         self.draft.replace("logging", rows.unionByName(self.earlier("logging", f"not {from_day(self.start)}")))
 
     def replace_coverage(self, statement_counts: DataFrame) -> list[StatementCount]:

@@ -58,6 +58,7 @@ from lineage_miner.mining.spark.arrow_udf import (
     one_of,
 )
 from lineage_miner.parse.ir import ALL_TABLES, ColumnType
+from lineage_miner.store.frames import hour_bit
 from lineage_miner.store.tables import CheckpointRow, DependencyRow, SchemaRow
 
 _ENTRIES = msgspec.json.Decoder(list[SchemaVersion])
@@ -158,6 +159,7 @@ def shape_uses(statements: DataFrame) -> DataFrame:
         F.max("at").alias("last"),
         F.count("*").alias("statements"),
         F.collect_set("logged_as").alias("logged_as"),
+        F.bit_or(hour_bit()).alias("hours"),
     )
 
 
