@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from lineage_miner.config import is_local
 from lineage_miner.core.errors import ConfigError, InputError
+from lineage_miner.core.secret_key import KEY_VARIABLE, Key, find_key, read_key
 from lineage_miner.inference.lakes.tables import Table, local_files, tables_in
 from lineage_miner.inference.settings import Lake, Settings, VerdictFile
 from lineage_miner.mining.ingest.discover import with_store
 from lineage_miner.mining.launch import cluster_session, locked, own_session
-from lineage_miner.mining.secret_key import KEY_VARIABLE, Key, find_key, read_key
 from lineage_miner.mining.summary import Progress
 from lineage_miner.sources.files import local_path
 

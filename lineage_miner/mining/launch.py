@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lineage_miner.config import Config, LocalSpark, is_local
+from lineage_miner.core.secret_key import find_key
 from lineage_miner.mining.ingest.collected import collected
 from lineage_miner.mining.ingest.discover import Survey, survey, with_store
-from lineage_miner.mining.secret_key import find_key
 from lineage_miner.mining.spark.failures import plain_errors
 from lineage_miner.mining.spark.scratch import LOCAL_DIRS, local_dirs, make_private
 from lineage_miner.mining.summary import Progress, Summary

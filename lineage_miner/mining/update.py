@@ -10,10 +10,10 @@ from dataclasses import asdict, replace
 from pyspark.sql import SparkSession
 
 from lineage_miner.config import Config
+from lineage_miner.core.secret_key import Key, find_key
 from lineage_miner.mining.derive.counts import StatementCount
 from lineage_miner.mining.derive.passes import derive
 from lineage_miner.mining.ingest.shapes import analyse_again, claims_by, claims_of_exports
-from lineage_miner.mining.secret_key import Key, find_key
 from lineage_miner.mining.summary import Progress, Stages, Summary
 from lineage_miner.mining.upkeep.migrate import PURGE_ADVICE, migrate
 from lineage_miner.mining.upkeep.pseudonyms import with_salt_encrypted

@@ -13,11 +13,11 @@ from small_lakes import aged, customers, orders, write
 
 from lineage_miner import Lineage
 from lineage_miner.config import Source
+from lineage_miner.core.secret_key import find_key
 from lineage_miner.inference.job import infer
 from lineage_miner.inference.lakes import scanning
 from lineage_miner.inference.launch import plan
 from lineage_miner.inference.settings import Lake, Settings
-from lineage_miner.mining.secret_key import find_key
 
 ORDERS, CUSTOMERS, EVENTS = orders(), customers(), orders(60_000, seed=5, first=10**6)[["order_id", "placed_at"]]
 PAID = ORDERS[ORDERS.status == "paid"]

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from lineage_miner.core.errors import ConfigError
+from lineage_miner.core.secret_key import Key, find_key
 from lineage_miner.mining.ingest.normalize import Normalizer
-from lineage_miner.mining.secret_key import Key, find_key
 from lineage_miner.sources.records import Record, in_batches
 
 

@@ -27,7 +27,7 @@ from life import (
 from lineage_miner.api import open_rows
 from lineage_miner.config import Config, Input, Retention, Source
 from lineage_miner.core.errors import ConfigError, StoreError
-from lineage_miner.mining.secret_key import Key, find_key
+from lineage_miner.core.secret_key import Key, find_key
 from lineage_miner.mining.upkeep import maintain
 from lineage_miner.mining.upkeep.forget import forget
 from lineage_miner.mining.upkeep.maintain import faults

@@ -12,8 +12,8 @@ from lineage_miner.attribution import Rule
 from lineage_miner.config import Config, Input, Source, is_local, schema_of
 from lineage_miner.core.errors import ConfigError, InputError, StoreError
 from lineage_miner.core.model import content_id
+from lineage_miner.core.secret_key import Key, find_key
 from lineage_miner.declared.manual import DeclaredLineage
-from lineage_miner.mining.secret_key import Key, find_key
 from lineage_miner.sources.catalogs import NO_COLUMNS
 from lineage_miner.sources.detect import UNSEEN, Layout
 from lineage_miner.sources.files import Files, code_among, layouts_of, local_path, local_signatures, matches

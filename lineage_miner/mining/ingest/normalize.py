@@ -18,7 +18,7 @@ from lineage_miner.attribution.secrets import without_secrets
 from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN
 from lineage_miner.core.errors import InputError
 from lineage_miner.core.model import Gap, JsonWithNames, Outcome, ProseWithNames, Time, Who, content_id
-from lineage_miner.mining.secret_key import Key
+from lineage_miner.core.secret_key import Key
 from lineage_miner.parse.sql.text.batch import Shaper
 from lineage_miner.sources.records import Batch, SetAside, distinct
 from lineage_miner.store.frames import as_batch

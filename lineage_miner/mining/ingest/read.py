@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from lineage_miner.attribution import Rule
 from lineage_miner.config import Source
 from lineage_miner.core.errors import InputError
+from lineage_miner.core.secret_key import Key
 from lineage_miner.mining.ingest.inputs import as_text, brought_together, typed_rows
 from lineage_miner.mining.ingest.normalize import (
     EXPORT,
@@ -26,7 +27,6 @@ from lineage_miner.mining.ingest.normalize import (
     StagedStatement,
 )
 from lineage_miner.mining.ingest.streams import Contents, map_files
-from lineage_miner.mining.secret_key import Key
 from lineage_miner.mining.spark.arrow_udf import Batches, batches_of, map_batches, tuples
 from lineage_miner.sources.archives import Content
 from lineage_miner.sources.detect import CATALOG, Layout, NoLogError, check_sample, log_layout, results_in

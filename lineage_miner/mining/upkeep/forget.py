@@ -9,8 +9,8 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from lineage_miner.config import Config
+from lineage_miner.core.secret_key import KEY_VARIABLE
 from lineage_miner.core.wording import counted
-from lineage_miner.mining.secret_key import KEY_VARIABLE
 from lineage_miner.mining.summary import Progress, Summary
 from lineage_miner.mining.update import update_store
 from lineage_miner.mining.upkeep.pseudonyms import PSEUDONYM, has_word, pseudonyms_of

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pyspark.sql import DataFrame
 
 from lineage_miner.core.model import Personal
-from lineage_miner.mining.secret_key import Key
+from lineage_miner.core.secret_key import Key
 from lineage_miner.mining.upkeep.rewrite import Edit, Field, edited
 from lineage_miner.parse.ir import DefaultPath, decode, encode
 from lineage_miner.store.state import StoreState

@@ -1,4 +1,4 @@
-"""The secret key under which raw text and cell values are hashed. It never lies inside a store."""
+"""The secret key under which raw text, literals and cell values are hashed. It never lies inside a store."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from lineage_miner.core.errors import ConfigError
 
 KEY_VARIABLE = "LINEAGE_MINER_KEY"
 _SHORTEST_KEY = 16
+_FOR_ONE_RUN = "this run's memory"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Key:
         """What a store records, so that a run can tell whether it has the key of the last one."""
         return self.for_("id").hex()[:16]
 
+    @property
+    def lasts(self) -> bool:
+        """Whether a later run or question can have it too."""
+        return self.origin != _FOR_ONE_RUN
+
     def check_opens(self, salt_key: str | None) -> None:
         """Refuse a store whose salt is encrypted under another key, since its forgotten names would come back."""
         if salt_key not in (None, self.id):
@@ -54,18 +60,27 @@ def read_key(file: Path) -> Key:
         raise ConfigError(f"The key file {file}: {error.strerror}.") from None
 
 
-def find_key() -> Key:
-    """The key in LINEAGE_MINER_KEY, or else the user's own, which is made at first use."""
+def known_key() -> Key | None:
+    """The key in LINEAGE_MINER_KEY, or else the user's own, if there is one."""
     if secret := os.environ.get(KEY_VARIABLE):
         return Key(os.fsencode(secret).strip(), KEY_VARIABLE)
+    with suppress(OSError, RuntimeError):  # a container with no home
+        if _own_file().exists():
+            return read_key(_own_file())
+    return None
+
+
+def find_key() -> Key:
+    """The known key. The user's own is made at first use; where it cannot be, the key lasts for one run."""
     fresh = secrets.token_hex(32).encode()
-    try:
-        file = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "lineage-miner", "key")
-        if not file.exists():
-            _write_once(file, fresh)
-    except (OSError, RuntimeError):  # a container with no home: mining is as right with a key that lasts one run
-        return Key(fresh, "this run's memory")
-    return read_key(file)
+    if known_key() is None:
+        with suppress(OSError, RuntimeError):
+            _write_once(_own_file(), fresh)
+    return known_key() or Key(fresh, _FOR_ONE_RUN)
+
+
+def _own_file() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "lineage-miner", "key")
 
 
 def _write_once(file: Path, secret: bytes) -> None:

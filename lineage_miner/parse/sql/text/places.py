@@ -1,0 +1,135 @@
+"""Where a statement has literals, and in which expressions. A text and its shape have the same places."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from lineage_miner.core.dialects import Dialect
+from lineage_miner.parse.sql.text.lexer import (
+    CLOSING,
+    OPENING,
+    Token,
+    closing,
+    key_at,
+    string_value,
+    tokenize,
+    unquoted,
+)
+from lineage_miner.parse.sql.text.literals import is_sized_type
+
+_STARTS_QUERY = frozenset("select with values table from".split())
+_OPENS_LIST = {"in": "(", "values": "(", "array": "["}
+_BEFORE_CODE = frozenset("as do immediate execute".split())
+_BEFORE_TYPE = frozenset(("::", "as"))
+_COMPARES = frozenset("= <> != < > <= >= like ilike in".split())
+_ENDS_EXPRESSION = frozenset(
+    ", ; select distinct from where prewhere having qualify on using set by group order union intersect except join "
+    "inner cross and or when then else returning begin end loop return".split()
+)
+_STARTS_EXPRESSION = frozenset("limit offset fetch values".split())
+_END_OF_CODE = Token("symbol", ";", ";", False)
+_MOST_DIGITS = 8
+
+
+class Place(NamedTuple):
+    """One literal, one list of them, or the parameters of a cast's type, by indexes into the tokens."""
+
+    start: int
+    end: int
+    kind: Literal["literal", "list", "type"]
+
+
+def tokens_with_code(text: str, dialect: Dialect) -> list[Token]:
+    """The tokens of a text, with those of a routine's body or other quoted SQL in place of its string."""
+    tokens = tokenize(text, dialect)
+    for index in reversed([index for index, token in enumerate(tokens) if token.kind == "string"]):
+        if key_at(tokens, index - 1) in _BEFORE_CODE and len(tokens[index].text.split(maxsplit=1)) > 1:
+            tokens[index : index + 1] = [*tokenize(string_value(tokens[index], dialect), dialect), _END_OF_CODE]
+    return tokens
+
+
+def places_in(tokens: list[Token]) -> list[Place]:
+    """The places of some tokens, in order.
+
+    >>> from lineage_miner.core.dialects import DIALECTS
+    >>> tokens = tokenize("select a::numeric(8, 2) from t where s in ('a', 'b') and n > 5", DIALECTS["postgres"])
+    >>> [(kind, "".join(token.text for token in tokens[start:end])) for start, end, kind in places_in(tokens)]
+    [('type', 'numeric(8,2)'), ('list', "('a','b')"), ('literal', '5')]
+    """
+    places, done = [], 0
+    for index in [n for n, token in enumerate(tokens) if is_literal(token) or token.key in _OPENS_LIST]:
+        if index >= done and (place := _place_at(tokens, index)):
+            places.append(place)
+            done = place.end
+    return places
+
+
+def is_literal(token: Token) -> bool:
+    """Whether a token is a literal, the mark that a shape has for one, or a parameter."""
+    return token.kind in ("string", "number") or token.key == "?" or (token.key[:1] == "$" and token.key[1:].isdigit())
+
+
+def _place_at(tokens: list[Token], index: int) -> Place | None:
+    token, end = tokens[index], index + 1
+    if token.key in _OPENS_LIST:
+        if key_at(tokens, end) != _OPENS_LIST[token.key] or key_at(tokens, end + 1) in _STARTS_QUERY:
+            return None
+        end = closing(tokens, end) + 1
+        while token.key == "values" and (key_at(tokens, end), key_at(tokens, end + 1)) == (",", "("):
+            end = closing(tokens, end + 1) + 1
+        return Place(index + 1, end, "list")
+    while token.kind == "string" and end < len(tokens) and tokens[end].kind == "string":
+        end += 1
+    return _cast_type(tokens, index) or Place(index, end, "literal")
+
+
+def _cast_type(tokens: list[Token], index: int) -> Place | None:
+    """The type whose first parameter is at an index, as in `::numeric(8, 2)` but not in `char(65)`."""
+    if index < 3 or tokens[index - 1].key != "(" or not is_sized_type(tokens[index - 2]):
+        return None
+    start = index - 2 - (tokens[index - 2].key == "varying")
+    end = index + (4 if key_at(tokens, index + 1) == "," else 2)
+    is_cast = key_at(tokens, start - 1) in _BEFORE_TYPE or key_at(tokens, start - 2) in ("convert", "try_convert")
+    sizes = (token.text for token in tokens[index:end:2])
+    has_sizes = all(size == "?" or (size.isdecimal() and len(size) <= _MOST_DIGITS) for size in sizes)
+    return Place(start, end, "type") if is_cast and has_sizes and key_at(tokens, end - 1) == ")" else None
+
+
+def compared_with(tokens: list[Token], place: Place) -> str:
+    """The name on the left of a place's comparison; empty if it is in none."""
+    is_compared = place.start > 1 and tokens[place.start - 1].key in _COMPARES
+    left = tokens[place.start - 2] if is_compared else None
+    return unquoted(left).lower() if left and left.kind in ("word", "quoted") else ""
+
+
+@dataclass
+class _Query:
+    """A query that is being read, with where its current expression began."""
+
+    start: int
+    depth: int = 0
+    """Of the brackets and CASE expressions that are open in that expression."""
+    awaits_and: bool = False
+
+
+def expressions_in(tokens: list[Token]) -> Iterator[range]:
+    """The items of lists and the parts of conditions, inner queries' first."""
+    queries = [_Query(0)]
+    for index, token in enumerate(tokens):
+        key, query = "" if key_at(tokens, index - 1) == "." else token.key, queries[-1]
+        if key == "(" and key_at(tokens, index + 1) in _STARTS_QUERY:
+            queries.append(_Query(index + 1))
+        elif key in OPENING or (key == "case" and key_at(tokens, index - 1) != "end"):
+            query.depth += 1
+        elif query.depth:
+            query.depth -= key in CLOSING or key == "end"
+        elif key == ")" and len(queries) > 1:
+            yield range(queries.pop().start, index)
+        elif key in ("between", "and") and (key == "between" or query.awaits_and):
+            query.awaits_and = key == "between"
+        elif key in _ENDS_EXPRESSION or key in _STARTS_EXPRESSION or key_at(tokens, index + 1) in ("join", "outer"):
+            yield range(query.start, index)
+            query.start = index + (key not in _STARTS_EXPRESSION)
+    yield from (range(query.start, len(tokens)) for query in reversed(queries))
