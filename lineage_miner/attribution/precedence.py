@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lineage_miner.attribution.rules import Rule
-from lineage_miner.attribution.tools import CRAWLERS, ENGINE, TOOLS, tool_called
+from lineage_miner.attribution.tools import CRAWLERS, ENGINE, TESTERS, TOOLS, tool_called
 
 _MAX_NAME_LENGTH = 200
 _DATE = r"(?:19|20)\d\d[-_/.]?(?:0[1-9]|1[0-2])[-_/.]?(?:0[1-9]|[12]\d|3[01])"
@@ -161,8 +161,15 @@ def is_backup(client: str | None) -> bool:
     return client in ("pg_dump", "pg_dumpall", "mysqldump", "mariadb-dump")
 
 
-def upkeep_kind(consumer: str, tool: str | None) -> str | None:
-    """Why reads look after a table rather than depend on it: `crawler` or `dbt_test`. None for a real consumer."""
+def upkeep_kind(consumer: str, tool: str | None, client: str | None) -> str | None:
+    """How reads only look after a table: `backup`, `crawler` or `dbt_test`. None for a real consumer."""
+    if is_backup(client):
+        return "backup"
     if tool in CRAWLERS:
         return "crawler"
     return "dbt_test" if tool == "dbt" and consumer.startswith(_DBT_CHECKS) else None
+
+
+def reads_what_is_there(tool: str | None, client: str | None) -> bool:
+    """Whether a reader finds its tables and columns in the catalog, and so misses none that goes. A test names them."""
+    return is_backup(client) or tool in CRAWLERS - TESTERS

@@ -37,6 +37,8 @@ _OTHER_NAMES = {
     "tableau": r"tableau|tabproto\w*",
 }
 CRAWLERS = frozenset(_CRAWLER_NAMES)
+TESTERS = frozenset(("elementary", "great_expectations", "soda"))
+"""The crawlers that run checks which people have written."""
 
 
 class Tool(NamedTuple):
@@ -151,3 +153,13 @@ def tool_called(name: str) -> str | None:
     crawlers = (tool for tool, own in _CRAWLER_NAMES.items() if re.match(rf"(?:{own})(?:$|[ /]v?\d)", lowered))
     others = (tool for tool, start in _OTHER_NAMES.items() if re.match(rf"(?:{start})(?![a-z])", lowered))
     return next(crawlers, None) or next(others, None)
+
+
+def is_login_of(tool: str, account: str | None, client: str | None) -> bool:
+    """Whether a connection bears a tool's name, as its client or as a word of its account.
+
+    >>> is_login_of("monte_carlo", "SVC_MONTECARLO", None), is_login_of("atlan", "atlanta", "psql")
+    (True, False)
+    """
+    word = rf"(?<![a-z])(?:{_CRAWLER_NAMES.get(tool, tool)})(?![a-z])"
+    return tool_called(client or "") == tool or bool(re.search(word, account or "", re.IGNORECASE))

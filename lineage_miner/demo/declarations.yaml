@@ -50,6 +50,10 @@ consumers:
 
 shared_accounts: [BI_SVC]
 
+set_aside:
+  - name: crawler
+    match: {tool: openmetadata, account: CATALOG_SVC}
+
 assets:
   - name: prod.raw.*
     owner: platform@example.com

@@ -268,7 +268,7 @@ class _Usage:
         keepers = [
             who["key"]
             for who in everyone
-            if upkeep_kind(who["consumer"], who["tool"]) or is_set_aside(self._snapshot, who)
+            if upkeep_kind(who["consumer"], who["tool"], who["client"]) or is_set_aside(self._snapshot, who)
         ]
         return reads.filter(pc.invert(pc.is_in(keys, pa.array(keepers, pa.string())))) if keepers else reads
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow.compute as pc
 
-from lineage_miner.attribution.precedence import is_backup
+from lineage_miner.attribution.precedence import reads_what_is_there
 from lineage_miner.core.model import STAR
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.snapshot import Snapshot
@@ -45,9 +45,10 @@ def readers(
 
 
 def is_set_aside(snapshot: Snapshot, read: Row) -> bool:
-    """Whether a row of `reads` shows no need of its asset: it is a backup's, or the declarations set it aside."""
-    recogniser = snapshot.recogniser
-    return is_backup(read["client"]) or bool(recogniser and recogniser.set_aside_by(_reader(map(read.get, WHO))))
+    """Whether a row of `reads` shows no need of its asset, as a backup's does, or the declarations set it aside."""
+    if reads_what_is_there(read["tool"], read["client"]):
+        return True
+    return bool(snapshot.recogniser and snapshot.recogniser.set_aside_by(_reader(map(read.get, WHO))))
 
 
 def _readers(

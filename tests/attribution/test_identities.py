@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
-from lineage_miner.attribution import Labeller, Match, Rule, identify, upkeep_kind, with_engine_ids
+from lineage_miner.attribution import Labeller, Match, Rule, identify, with_engine_ids
 from lineage_miner.attribution import labels as comments
+from lineage_miner.attribution.precedence import upkeep_kind
 from lineage_miner.attribution.rules import Pattern
 from lineage_miner.attribution.tools import LABEL_NAMES
 from lineage_miner.core.dialects import DIALECTS
@@ -31,7 +32,7 @@ def test_case(case):
     found = identify(rules, account, case.get("role"), case.get("client"), labels, case.get("target"))
     assert list(found) == [*case["is"], case.get("job", False)]
     assert person == case.get("person")
-    assert upkeep_kind(found.consumer, found.tool) == case.get("housekeeping")
+    assert upkeep_kind(found.consumer, found.tool, None) == case.get("housekeeping")
     assert "VARIES" not in str(labels) and "SECRET" not in str(labels)
     if "labels" in case:
         assert labels == (case["labels"] and json.dumps(case["labels"], sort_keys=True, separators=(",", ":")))

@@ -48,7 +48,7 @@ def company(folder):
         *reads("BI_SVC", "prod.gold.revenue", days=DAYS, shape_id=10),
         *reads("BI_SVC", "prod.gold.revenue", shape_id=11),
         *reads("BI_SVC", "prod.gold.revenue", shape_id=-12),
-        *reads("datahub:crawler/CATALOG", "prod.raw.orders", **tagged("datahub", "CATALOG")),
+        *reads("datahub:crawler/CATALOG", "prod.raw.orders", client="DataHub", **tagged("datahub", "CATALOG")),
         *reads("test.shop.unique_id.1f", "prod.raw.orders", **tagged("dbt", "DBT")),
     ]
     runs = enumerate(["prod.gold.revenue", V3, "prod.gold.forecast"], 1)

@@ -66,7 +66,7 @@ def plant(chance, kind, number):
         "dbt": (f"model.shop.m{number}", "DBT_SVC"),
         "writer": (f"prod.mart.w{number}", f"ETL_{number}"),
         "looker": (f"look{number}", "LOOKER_SVC"),
-        "crawler": (f"crawler{number}", f"CATALOG_{number}"),
+        "crawler": (f"crawler{number}", f"OPENMETADATA_{number}"),
         "tableau": (f"tableau:dashboard/{key}", "TABLEAU_SVC"),
         "metabase": (f"metabase:dashboard/{key}", "METABASE_SVC"),
         "mode": (f"mode:report/{key}", "MODE_SVC"),

@@ -10,7 +10,8 @@ from functools import cache, cached_property
 from itertools import islice
 
 from lineage_miner.assets.matching import matches
-from lineage_miner.attribution import upkeep_kind
+from lineage_miner.attribution.precedence import is_backup, upkeep_kind
+from lineage_miner.attribution.tools import is_login_of
 from lineage_miner.declared.assets import DeclaredAssets
 from lineage_miner.declared.declarations import CONTRACTS, Consumer, Declarations, DeclaredRead
 from lineage_miner.declared.recognition import Reader, Recogniser
@@ -25,6 +26,7 @@ MAX_DEPENDENTS = 50
 """Counting stops here."""
 Pair = tuple[str, str]
 """A consumer and an asset."""
+_RUN_BY_DBT = ("dbt", "elementary")
 
 
 class Writers:
@@ -45,6 +47,10 @@ class Writers:
         ran = {(read.reader.consumer, read.reader.account, shape_id) for read in reads for shape_id in read.shape_ids}
         for consumer, account, shape_id in ran:
             self._by_consumer[consumer].update(self._by_statement.get((account, shape_id), ()))
+        self.dbt_accounts = {
+            read.reader.account for read in reads if read.reader.tool == "dbt" and any(self._targets(read))
+        }
+        """Those under which dbt builds something."""
 
     def _targets(self, read: Read) -> list[set[str]]:
         """What each of its statements writes."""
@@ -56,8 +62,9 @@ class Writers:
     def writes(self, reader: Reader, asset: str) -> bool:
         # An account's own writes are named after their targets, and so apart from its reads.
         is_one_login = reader.identified_by == "account" and reader.account and reader.shape is None
-        by_login = self._by_account.get(reader.account, ()) if is_one_login else ()
-        return asset in self.written_by(reader.consumer) or asset in by_login
+        if asset in self._by_account.get(reader.account, ()):
+            return bool(is_one_login) or asset in self.written_by(reader.consumer)
+        return reader.identified_by != "tag" and asset in self.written_by(reader.consumer)  # a tag can be pasted
 
     def only_writes(self, read: Read, assets: Collection[str]) -> bool:
         """Whether every one of its statements writes some of these, and nothing else."""
@@ -148,6 +155,7 @@ class Judge:
                 self._patterns[asset].append(pattern)
         self._declared: dict[Consumer, dict[str, list[tuple[Consumer, DeclaredRead]]]] = {}
         self._rule_for = cache(self._rule_for_reader)
+        self._is_pasted = cache(self._has_pasted_comment)
 
     def judge(self, reads: list[Read]) -> Judgement:
         judgement = Judgement()
@@ -180,6 +188,7 @@ class Judge:
         return [
             (asset, declared)
             for group in self._recogniser.groups(read.reader)
+            if group[0].match.account or not self._is_pasted(read.reader)
             for asset in (*read.via, read.asset)
             for pattern in self._patterns.get(asset, ())
             for consumer, declared in self._by_pattern(group).get(pattern, ())
@@ -187,7 +196,18 @@ class Judge:
         ]
 
     def _rule_for_reader(self, reader: Reader) -> str | None:
-        return upkeep_kind(reader.consumer, reader.tool) or self._recogniser.set_aside_by(reader)
+        kind = upkeep_kind(reader.consumer, reader.tool, reader.client)
+        return kind if kind and self._is_borne_out(reader) else self._recogniser.set_aside_by(reader)
+
+    def _is_borne_out(self, reader: Reader) -> bool:
+        """Whether more than a comment, which anyone can write, shows that a reader is the tool that it says."""
+        if reader.tool is None or is_backup(reader.client) or is_login_of(reader.tool, reader.account, reader.client):
+            return True
+        return reader.tool in _RUN_BY_DBT and reader.account in self._writers.dbt_accounts
+
+    def _has_pasted_comment(self, reader: Reader) -> bool:
+        """Whether a statement has dbt's comment, though dbt runs under other accounts."""
+        return reader.tool == "dbt" and bool(self._writers.dbt_accounts) and not self._is_borne_out(reader)
 
     def _rule_for_read(self, read: Read) -> str | None:
         if not self._assets.is_in_scope(read.asset):

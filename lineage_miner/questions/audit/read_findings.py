@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cache, cached_property
 
+from lineage_miner.attribution.tools import CRAWLERS
 from lineage_miner.core.model import FindingKind
 from lineage_miner.core.schedule import Cadences
 from lineage_miner.core.wording import counted
@@ -17,7 +18,7 @@ from lineage_miner.parse.sql.engine_lineage import as_shown
 from lineage_miner.questions.audit.findings import Evidence, Finding
 from lineage_miner.questions.audit.judgement import MAX_DEPENDENTS, Assets, Judgement, Pair, Writers, deepest
 from lineage_miner.questions.audit.reads import Activity, Read, Window, activity
-from lineage_miner.questions.audit.suggest import consumer_entry, waiver_entry
+from lineage_miner.questions.audit.suggest import consumer_entry, set_aside_entry, waiver_entry
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among
 
@@ -105,8 +106,12 @@ class ReadFindings:
         dependents = self.assets.count_dependents(evidence.feeds)
         known = next((each for read in reads for each in self.recogniser.consumers(read.reader)), None)
         identifier = self.assets.ids.new(kind, consumer, asset)
+        reader = reads[0].reader
+        is_unproven = reader.tool in CRAWLERS and len(evidence.accounts) == 1 and not reader.shape
         if kind == "reads_deprecated":
             remedy = waiver_entry({"finding": identifier}, self.window.today, known.owner if known else None)
+        elif is_unproven:
+            remedy = set_aside_entry("crawler", reader)
         else:
             remedy = consumer_entry(consumer, reads, known, columns if kind == "undeclared_columns" else ())
         is_notice = kind == "reads_deprecated" and (self.assets.deprecated_from(asset) or date.min) > self.window.today
@@ -117,7 +122,8 @@ class ReadFindings:
             severity="low" if is_notice else "high" if hazards else "medium",
             summary=self._summary(kind, pair, evidence),
             owner=next(filter(None, map(self.assets.stated_owner, (asset, *evidence.via[::-1]))), None),
-            reasons=(*hazards, *_habits(evidence, dependents)),
+            reasons=(*hazards, *[f"only a comment says that it is {reader.tool}"] * is_unproven,
+                     *_habits(evidence, dependents)),
             declared_at=known.where if known else None,
             remedy=remedy,
             evidence=evidence,

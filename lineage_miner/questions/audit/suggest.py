@@ -65,6 +65,12 @@ def consumer_entry(name: str, reads: Sequence[Read], known: Consumer | None, col
     )
 
 
+def set_aside_entry(kind: str, reader: Reader) -> str:
+    """The YAML that vouches for a tool under one account."""
+    match = f"{{tool: {_patterns([reader.tool or ''])}, account: {_patterns([reader.account or ''])}}}"
+    return f"set_aside:\n  - name: {kind}\n    match: {match}\n"
+
+
 def waiver_entry(keys: Mapping[str, str], today: date, owner: str | None = None, reason: str = TO_DO) -> str:
     until = today + timedelta(min(_WAIVER_DAYS, (date.max - today).days))
     lines = [f"{key}: {quoted(value)}" for key, value in (*keys.items(), ("owner", owner or TO_DO), ("reason", reason))]
@@ -78,7 +84,7 @@ def comment(text: str) -> str:
 def suggestion(audit: Audit, include: Sequence[str]) -> str:
     """A declarations file that settles every finding about a read, on top of the files that it includes."""
     reads_of: dict[str, set[str]] = defaultdict(set)
-    waivers = []
+    others: dict[str, list[str]] = defaultdict(list)
     for finding in sorted(audit.findings, key=lambda finding: (finding.consumer, finding.asset)):
         if finding.evidence and finding.status != "waived":
             section, _, entry = finding.remedy.partition(":\n")
@@ -86,14 +92,14 @@ def suggestion(audit: Audit, include: Sequence[str]) -> str:
                 head, _, reads = entry.partition("\n    reads:\n")
                 reads_of[head].update(reads.splitlines(keepends=True))
             else:
-                waivers.append(entry)
+                others[section].append(entry)
     consumers = [f"{head}\n    reads:\n{''.join(sorted(reads))}" for head, reads in reads_of.items()]
     return (
         comment(f"Suggested from the reads of {audit.window_from} to {audit.window_until}.")
         + comment(f"Replace each {TO_DO}, and remove the reads that should not happen.")
         + _section("include", [f"  - {quoted(file)}\n" for file in include])
         + (_section("consumers", consumers) or "\nconsumers: []\n")
-        + _section("waivers", waivers)
+        + "".join(_section(key, list(dict.fromkeys(entries))) for key, entries in sorted(others.items()))
     )
 
 
