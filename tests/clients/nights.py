@@ -24,8 +24,10 @@ REQUIREMENTS = {
     "sqlalchemy": ("SQLAlchemy~=2.1.10", "psycopg[binary]", "PyMySQL"),
     "dlt": ("dlt[postgres,sqlalchemy]~=1.31.0", "PyMySQL"),
     "sqlmesh": ("sqlmesh[mysql]~=0.236.4", "psycopg2-binary"),
+    "dbt": ("dbt-core~=1.10.23", "dbt-postgres~=1.9.1"),
 }
 NO_TELEMETRY = {"RUNTIME__DLTHUB_TELEMETRY": "false", "SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true"}
+NO_TELEMETRY |= {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 TIMES = {
     "postgres": (r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "%Y-%m-%d %H:%M:%S"),
     "mariadb": (r"^\d{6} [ \d]\d:\d\d:\d\d", "%y%m%d %H:%M:%S"),
@@ -44,7 +46,7 @@ def _needed(path, package):
     return path
 
 
-def _python_with(client):
+def python_with(client):
     """A Python that has the client. Its environment stays in build/ for the next run."""
     if client not in REQUIREMENTS:
         return sys.executable
@@ -107,10 +109,10 @@ def _command(client, server, database, night):
         _needed(shutil.which("javac"), "default-jdk-headless")
         url = f"jdbc:{scheme}://127.0.0.1:{server.port}/{database}"
         return "java", "-cp", _needed(f"/usr/share/java/{jar}", package), PIPELINES / "WithJdbc.java", url
-    return _python_with(client), PIPELINES / f"with_{client}.py"
+    return python_with(client), PIPELINES / f"with_{client}.py"
 
 
-def _moved(text, engine, start):
+def moved(text, engine, start):
     pattern, spelling = TIMES[engine]
     first = datetime.strptime(re.search(pattern, text, re.M)[0], spelling)
     return re.sub(
@@ -124,7 +126,7 @@ def capture(client, engine, scratch):
     with _server(client, engine) as (server, port), server.log.open(errors="surrogateescape") as log:
 
         def keep(start):
-            pieces.append(_moved(log.read(), engine, start))
+            pieces.append(moved(log.read(), engine, start))
             if engine == "mariadb":  # whose log gives a time only when the second changes
                 time.sleep(1)
 
