@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -223,9 +224,18 @@ class Jobs:
             if replacing or run.at - flow.last.at >= RELOAD:  # or else it is one more statement of the same run
                 self._note_statement(flow, run)
             flow.shapes = (*(() if replacing else flow.shapes[1 - _SHAPES_REMEMBERED :]), run.shape_id)
+        elif self.changes and not replacing:
+            self._take_back(run)
         if (former := flow.estimate.observe(run.at)) and (schedule := flow.estimate.schedule):
             self.changes.append(JobChange(schedule.since, run, "schedule", str(former), str(schedule)))
         flow.last = run
+
+    def _take_back(self, run: Run) -> None:
+        """Forget that a statement seemed replaced, if the same execution runs it after all."""
+        since = max(run.at - RELOAD, run.at - run.at % DAY)  # an earlier day's changes may be stored already
+        recent = takewhile(lambda change: change.run.at >= since, reversed(self.changes))
+        for change in [each for each in recent if (each.before, each.run.job) == (str(run.shape_id), run.job)]:
+            self.changes.remove(change)
 
     def _note_statement(self, former: Flow, run: Run) -> None:
         if former.last.shape_id != run.shape_id and former.last.method != CATALOG:

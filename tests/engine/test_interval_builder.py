@@ -312,3 +312,10 @@ def test_a_changed_statement_is_noted_even_with_the_same_lineage_and_so_is_its_r
         (4 * DAY, b, a),
     ]
     assert job_changes(*nights(*[["truncate table t", A, B]] * 3)) == []
+
+
+@pytest.mark.parametrize(("still_runs", "changes"), [(True, 0), (False, 1)])
+def test_a_statement_that_runs_after_a_new_one_was_not_replaced_by_it(still_runs, changes):
+    old, new = "update t set a = 1 where k = 2", "update t set b = 1 where k = 2"
+    [target] = targets(*nights([old], [old], [new, old] if still_runs else [new])).values()
+    assert len(target.jobs.changes) == changes

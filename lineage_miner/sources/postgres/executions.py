@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from lineage_miner.core.dialects import DIALECTS
-from lineage_miner.core.model import Gap, Outcome
+from lineage_miner.core.model import Gap, Outcome, Reason
 from lineage_miner.parse.sql.engine_lineage import Feed, Flow, Stated, Verb, flow
 from lineage_miner.parse.sql.text.lexer import NESTED, render, split, tokenize
 from lineage_miner.sources.cells import dotted
@@ -30,6 +30,10 @@ _ONLY_CALLS = re.compile(
 )
 _COPY = re.compile(rf"{COMMENTS}copy\s+([^\s(]+).*\bfrom\s+stdin\b", re.IGNORECASE | re.DOTALL)
 _USES_A_ROW = re.compile(r"\b(?:new|old)\b", re.IGNORECASE)
+_COMMITS = re.compile(r"(?:commit|end)(?: work| transaction)?(?: and chain)?", re.IGNORECASE)
+_MAYBE_COMMITTED = Gap(
+    Reason.OPEN_TRANSACTION, "its text failed, and the log does not say if that was after its COMMIT"
+)
 _LONGEST_LOOP = 8
 """In statements. Only one round of a loop is kept."""
 _MAX_REPEATED_TEXT = 10_000_000
@@ -68,6 +72,15 @@ def statements_in(text: str) -> list[str]:
 def holds(text: str, piece: str) -> bool:
     """Whether a piece is one of a text's statements. Since version 17, pgAudit logs each of them alone."""
     return piece in text and set(statements_in(piece)) <= set(statements_in(text))
+
+
+def as_failed(record: Record) -> Record:
+    """A record that failed; or, if its text goes on after a COMMIT, what it may have committed until then."""
+    statements = list(filter(None, statements_in(record.text))) if ";" in record.text[:-1] else []
+    ends = [number for number, each in enumerate(statements[:-1], 1) if number > 1 and _COMMITS.fullmatch(each)]
+    if not ends or record.gap:
+        return record._replace(outcome=Outcome.FAILED, gap=None)
+    return record._replace(text="; ".join(statements[: ends[-1]]), outcome=Outcome.SUCCEEDED, gap=_MAYBE_COMMITTED)
 
 
 def _with_named_values(write: str) -> str:
@@ -166,6 +179,8 @@ class Execution:
         for record in self._with_parts(own) if self.parts and not outcome else (own, *(p.record for p in self.parts)):
             if record is None:
                 yield INTERNAL
+            elif outcome is Outcome.FAILED and record is own:
+                yield as_failed(own)
             elif outcome:
                 yield record._replace(outcome=outcome, gap=gap)
             elif self.has_ended and record.outcome is Outcome.STARTED:

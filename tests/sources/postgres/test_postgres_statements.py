@@ -33,7 +33,13 @@ def error(text):
 
 ENDED = "LOG:  duration: 0.1 ms"
 INSERT, CALL, PREPARE = "insert into t select a from u", "call fill()", "prepare q as select a from u"
+COMMITTED = f"begin; {INSERT}; commit"
 CASES = {
+    "a text may fail after its commit": (
+        [said(f"{COMMITTED}; select 1/0"), *error(f"{COMMITTED}; select 1/0")],
+        [(COMMITTED, "succeeded")],
+    ),
+    "but not if that is its end": ([said(f"{COMMITTED};"), *error(f"{COMMITTED};")], [(f"{COMMITTED};", "failed")]),
     "an error names its statement": ([said(INSERT), *error(INSERT)], [(INSERT, "failed")]),
     "other connections come between": (
         [said(INSERT), (8, said("select 1")), *error(INSERT)],
