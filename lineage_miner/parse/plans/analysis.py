@@ -35,6 +35,7 @@ from lineage_miner.parse.ir import (
     Use,
     Value,
     Write,
+    reference,
 )
 from lineage_miner.parse.plans.expressions import SORTED_BY
 from lineage_miner.parse.plans.masking import INPUT, Group, grouped
@@ -183,12 +184,20 @@ class _Shape:
             for word in ("stored", "external")
             for table, path in self._all(word)
         ]
-        views = [Fetch(Select(source=Table(self._names[view], view))) for [view] in self._all("through")]
-        return (*self._actions(self._select(gaps)), *views, *aliases, *gaps)
+        return (*self._actions(self._select(gaps)), *self._named(gaps), *aliases, *gaps)
+
+    def _named(self, gaps: list[Gap]) -> Iterator[Fetch]:
+        """The reads of what the job names to no effect on its result, and of the views that it goes through."""
+        named: dict[str, list[str]] = {number: [] for [number] in self._all("through")}
+        for number, column in self._all("names"):
+            named.setdefault(number, []).append(unquote(column))
+        for number, columns in named.items():
+            items = tuple(Item(None, reference(number, column)) for column in columns)
+            yield Fetch(Select(items, self._relation(number, tuple(columns), gaps)))
 
     def _select(self, gaps: list[Gap]) -> Select:
         numbers = dict.fromkeys([*(number for [number] in self._all("from")), *self._read])
-        relations = [self._relation(number, gaps) for number in numbers]
+        relations = [self._relation(number, tuple(self._read.get(number, ())), gaps) for number in numbers]
         outputs = [(unquote("".join(name)), self._columns[number].value()) for number, *name in self._all("set")]
         is_fetch = "fetch" in self._lines
         clauses = [Clause(how, self._columns[number].value()) for how in HOWS for [number] in self._all(how)]
@@ -198,8 +207,7 @@ class _Shape:
             items, Joined(relations[0], tuple(map(Join, relations[1:]))) if relations else None, tuple(clauses)
         )
 
-    def _relation(self, number: str, gaps: list[Gap]) -> Relation:
-        columns = tuple(self._read.get(number, ()))
+    def _relation(self, number: str, columns: tuple[str, ...], gaps: list[Gap]) -> Relation:
         if number in self._names:
             return Table(self._names[number], number, columns=columns)
         effects = sql.analyse(self._queries[number], DIALECTS["ansi"])

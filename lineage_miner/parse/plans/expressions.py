@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple
 
 from lineage_miner.core.model import Gap, How, Reason
@@ -79,9 +80,33 @@ class Seen(NamedTuple):
     """A view that the rows came through. The plan shows the tables behind it."""
 
     view: Name
+    columns: tuple[Attribute, ...]
+    tables: tuple[Dataset, ...]
 
 
-Fact = Dataset | Clause | Gap | Seen
+class Direct(NamedTuple):
+    """A dataset that an analysed plan names outside every view."""
+
+    dataset: Dataset
+
+
+class Mention(NamedTuple):
+    """Values that the job names, whether or not they reach its result."""
+
+    values: tuple[Value, ...]
+    is_sure: bool = True
+    """If not, they may have gone by a `*`."""
+
+
+class Shown(Enum):
+    """What the log shows of the query behind some rows."""
+
+    ANALYSED = "the plan before the optimiser"
+    OPTIMISED = "only what the optimiser left"
+    CUT = "not all that an analysed plan names"
+
+
+Fact = Dataset | Clause | Gap | Seen | Direct | Mention | Shown
 
 
 @dataclass(slots=True)
@@ -107,9 +132,16 @@ class Rows:
     def datasets(self) -> list[Dataset]:
         return [fact for fact in self.facts if isinstance(fact, Name | Query)]
 
+    def roots(self) -> list[Value]:
+        return [column.value for column in self.columns] + [f.value for f in self.facts if isinstance(f, Clause)]
+
     def gaps(self) -> set[Gap]:
-        roots = [column.value for column in self.columns] + [f.value for f in self.facts if isinstance(f, Clause)]
-        return {f for f in self.facts if isinstance(f, Gap)} | {value.gap for value in behind(roots) if value.gap}
+        return {f for f in self.facts if isinstance(f, Gap)} | {v.gap for v in behind(self.roots()) if v.gap}
+
+    def as_named(self) -> list[Fact]:
+        """What is left of these rows if nothing takes them: all that they name, and no source or clause."""
+        kept = (fact for fact in self.facts if isinstance(fact, Seen | Direct | Mention | Shown))
+        return [*kept, Mention(tuple(fact.value for fact in self.facts if isinstance(fact, Clause)))]
 
 
 def side_by_side(parts: list[Rows]) -> Rows:

@@ -18,15 +18,19 @@ from lineage_miner.parse.plans.expressions import (
     LOST,
     Attribute,
     Clause,
+    Direct,
+    Mention,
     Rows,
     Scope,
     Seen,
+    Shown,
     Value,
     any_of,
     behind,
     called,
     side_by_side,
 )
+from lineage_miner.parse.plans.mentions import mentions
 from lineage_miner.parse.plans.names import QUOTED_NAME
 from lineage_miner.parse.plans.scans import LEAF, Leaves, columns_in, renamed
 from lineage_miner.parse.plans.trees import (
@@ -53,11 +57,17 @@ _ROW = re.compile(r"\w*[(\[](.*)[)\]]", re.DOTALL)
 _INSTRUCTION = re.compile(r"(keep|split|discard)\((.*)\)", re.DOTALL | re.IGNORECASE)
 
 Rule = Callable[[Node, Rows, Scope], Rows]
+_JOIN = re.compile(
+    r"((Broadcast|Shuffled)(Sized|Symmetric)?Hash|Hash|SortMerge|BroadcastNestedLoop|StreamingSymmetricHash|Lateral)?"
+    r"Join|CartesianProduct"
+)
 _EXISTENCE = re.compile(r"ExistenceJoin\((\w+)#(\d{1,18})\)")
 _NULL_SAFE_KEY = re.compile(r"\bisnull\([^#()]*#(\d{1,18})L?\)")
 _MOST_ROUNDS = 30
 _CLASS_NAME = re.compile(r"(?=.{,60}$)(?:[A-Z]+[a-z]+){2,}[A-Z]*\d?")
 _STILL_MOVING = Gap(Reason.TOO_COMPLEX, f"a recursion whose values move on for more than {_MOST_ROUNDS} rounds")
+_CAST = re.compile(r"cast\(\0 as \w+\)")
+_SELECTS = ("Project", "Aggregate", "Distinct", "Union", "Sort", "GlobalLimit", "WithCTE", "Intersect", "Except")
 _RANGE_ID = re.compile(r"(?<![\w#])id#(\d{1,18})L")
 
 
@@ -230,25 +240,37 @@ def _listed(how: How) -> Rule:
     return rule
 
 
-def _distinct(node: Node, source: Rows, scope: Scope) -> Rows:
-    return source.knowing(Clause("group", column.value) for column in source.columns)
+def _by_whole_rows(how: How) -> Rule:
+    return lambda node, source, scope: source.knowing(Clause(how, column.value) for column in source.columns)
+
+
+def _names(node: Node, source: Rows, scope: Scope) -> Rows:
+    """The rows of an operator that changes none, and in a logical plan names the columns that it goes by."""
+    return source.knowing([Mention((scope.value(scope.marked(node.arguments)),))])
 
 
 def _unknown(node: Node, source: Rows, scope: Scope) -> Rows:
     # A line of a literal can look like a branch of the tree.
     name = f"the operator {node.name}" if _CLASS_NAME.fullmatch(node.name) else "an operator with no known name"
-    return source.knowing([Gap(Reason.UNSUPPORTED, name)])
+    used = scope.value(scope.marked(" ".join(text for label, text in node.fields.items() if label != "Input")))
+    inputs = (Clause("unplaced", value) for value in (used.inputs if used.inputs and not used.dataset else [used]))
+    return source.knowing([*inputs, Gap(Reason.UNSUPPORTED, name)])
 
 
 _RULES: list[tuple[str, Rule]] = [
     (r"Project|ProjectExecTransformer", project),
     (r"Filter|FilterExecTransformer", _filter),
-    (r"\w*Aggregate(InPandas|Python|ExecTransformer)?|(Grouping)?Agg", aggregate),
+    (
+        r"(Hash|ObjectHash|Sort|Arrow|FlushableHash|RegularHash)?Aggregate(InPandas|Python|ExecTransformer)?|"
+        r"(Grouping)?Agg",
+        aggregate,
+    ),
     (r"Sort", _listed("sort")),
     (r"(Streaming)?Deduplicate\w*", _listed("group")),
-    (r"Distinct", _distinct),
+    (r"Distinct", _by_whole_rows("group")),
+    (r"TypedFilter", _by_whole_rows("filter")),
     (r"TakeOrderedAndProject|TopK|TopN", top),
-    (r"\w*Window(InPandas|Python)?", window),
+    (r"(Arrow|Running|Batched\w+|CachedDoublePass)?Window(InPandas|Python)?", window),
     (r"\w+EvalPython", python),
     (r"Generate|\w+EvalPythonUDTF", generate),
     (r"Expand", expand),
@@ -256,12 +278,15 @@ _RULES: list[tuple[str, Rule]] = [
     (r"DeserializeToObject|Map(Elements|Partitions|Groups)|CoGroup|FlatMapGroupsWithState", _into_objects),
     (r"SerializeFromObject|\w+In(Pandas|Arrow|R)\w*|Script\w*|SparkScript\w*|TransformWithState\w*", opaque),
     (
-        r"\w*(Exchange\w*|Limit|Stage|ShuffleRead\w*|ToRow|ToColumnar|Coalesce\w*|Hint|Sample|Adapter|Watermark)|"
-        r"SubqueryAlias|Subquery\w*|WriteFiles|Repartition\w*|Rebalance\w*|Offset|Tail|CollectMetrics|TypedFilter|"
-        r"StateStore\w+|SessionWindowStateStore\w+|UpdatingSessions|WholeStageCodegen|Columnar\w*|RowToColumnar|"
-        r"AppendColumns\w*|DeltaInvariantChecker|DeltaOptimizedWriter|CTERelationDef",
+        r"(Columnar)?(Shuffle|Broadcast)?Exchange(Sink|Source)?|(Global|Local|Collect|WindowGroup)?Limit|"
+        r"Streaming(Global|Local)Limit|(Shuffle|Broadcast|TableCache|Result)QueryStage|(ShuffleMap|Result)Stage|"
+        r"(AQE|Custom)ShuffleRead(er)?|(Native|Velox)?ColumnarToRow|RowTo(Velox)?Columnar|(Shuffle)?Coalesce(Batches)?|"
+        r"ResolvedHint|Sample|(Input)?Adapter|Subquery(Alias|Broadcast|AdaptiveBroadcast)?|WriteFiles|Repartition|"
+        r"Offset|(Collect)?Tail|(SessionWindow)?StateStore(Save|Restore)|UpdatingSessions|WholeStageCodegen|"
+        r"AppendColumns(WithObject)?|DeltaInvariantChecker|DeltaOptimizedWriter|CTERelationDef",
         _passes,
     ),
+    (r"RepartitionByExpression|RebalancePartitions|EventTimeWatermark|CollectMetrics", _names),
 ]
 
 
@@ -271,8 +296,11 @@ def _rule_for(name: str) -> Rule:
 
 
 class Operators:
-    def __init__(self, plan: Plan, leaves: Leaves, *, is_cut: bool) -> None:
+    def __init__(self, plan: Plan, leaves: Leaves, *, is_cut: bool, is_analysed: bool) -> None:
         self._plan, self._leaves, self._lost = plan, leaves, CUT if is_cut else LOST
+        self._is_analysed = is_analysed
+        self._relations: dict[Value, Node] = {}
+        """In an analysed plan, the table or view that each of their columns belongs to."""
         self._done: dict[Node, Rows] = {}
         self._names: dict[int, str] = {}
         self._ctes: dict[str, Rows] = {}
@@ -297,36 +325,56 @@ class Operators:
             return self._recursive(node, outer)
         if name == "UnionLoopRef" and self._so_far:
             return self._so_far.giving(renamed(self._so_far.columns, _outputs(node)))
+        if name == "View" and node.children:
+            return self._view(node, outer)
         inputs = [self.rows(child, outer) for child in node.children]
         if not inputs:
             return self._leaf(node, outer)
         if name == "CTERelationDef":
             self._ctes[node.arguments.partition(",")[0]] = inputs[0]
         if name == "WithCTE":
-            return inputs[-1]
-        if name == "View":
-            view = re.match(rf"\(?({QUOTED_NAME})", node.arguments)
-            is_lasting = view and len(parts := parts_of(view[1])) > 1 and parts[-2] != "global_temp"
-            return inputs[0].knowing([Seen(self._leaves.memory.names.table(parts))] if is_lasting else [])
-        if name in ("Union", "Intersect", "Except"):
-            return _set_operation(name, inputs)
-        if _rule_for(name) is _passes and len(inputs) == 1 and name != "WriteFiles":
+            return inputs[-1].knowing(fact for rows in inputs[:-1] for fact in rows.as_named())
+        if name in ("Union", "Intersect", "Except"):  # its inputs must stay equally wide
+            return _set_operation(name, inputs).knowing(map(_all_named, inputs) if self._is_analysed else ())
+        passes = _rule_for(name) is _passes or (_rule_for(name) is _names and not self._is_analysed)
+        if passes and len(inputs) == 1 and name != "WriteFiles":
             return inputs[0]
         source = inputs[0] if len(inputs) == 1 else side_by_side(inputs)
         source = self._with_ranges(node, self._as_listed(node, source))
         scope = self._scope(node, source, outer)
-        if name.endswith("Join") or name == "CartesianProduct":
+        if _JOIN.fullmatch(name):
             rows = self._join(node, inputs[0], source, scope)
         else:
             rows = _rule_for(name)(node, source, scope)
-        return rows.knowing(scope.facts)
+        named = mentions(node, source, rows, self._relations, self._plan) if self._is_analysed else ()
+        return rows.knowing([*scope.facts, *named])
+
+    def _view(self, node: Node, outer: Scope | None) -> Rows:
+        """The rows of a view. One that lasts needs all the columns that it was made with, also those of a `*`."""
+        [top, *_], name = node.children, re.match(rf"\(?({QUOTED_NAME})", node.arguments)
+        parts = parts_of(name[1]) if name else []
+        is_lasting = len(parts) > 1 and parts[-2] != "global_temp"
+        rows = self.rows(top, outer)
+        is_on_a_query = top.name == "Project" and top.children and (is_lasting or top.children[0].name in _SELECTS)
+        if is_on_a_query and all(_CAST.fullmatch(column.value.text) for column in rows.columns):
+            # Spark casts each column to the type that it already has.
+            columns = (column._replace(value=column.value.inputs[0]) for column in rows.columns)
+            rows = self.rows(top.children[0], outer).giving(columns)
+        if not is_lasting:
+            return rows
+        own = tuple(column._replace(value=replace(column.value)) for column in rows.columns)
+        self._relations |= {column.value: node for column in own}
+        tables = (*rows.datasets(), *(fact.dataset for fact in rows.facts if isinstance(fact, Direct)))
+        view = self._leaves.memory.names.table(parts)
+        facts = (fact for fact in rows.facts if not isinstance(fact, Direct))
+        return Rows(list(own)).knowing([*facts, Seen(view, own, tables), Direct(view), _all_named(rows)])
 
     def _recursive(self, node: Node, outer: Scope | None) -> Rows:
         """The rows of a recursive CTE. In each round, a value may move on by one column."""
         anchor, step = node.below
         rows = before = self.rows(anchor, outer)
         for _ in rows.columns[:_MOST_ROUNDS]:
-            again = Operators(self._plan, self._leaves, is_cut=self._lost is CUT)
+            again = Operators(self._plan, self._leaves, is_cut=self._lost is CUT, is_analysed=self._is_analysed)
             again._ctes, again._so_far = self._ctes, rows
             before, rows = rows, _set_operation("Union", [rows, again.rows(step, outer)])
         if len(rows.columns) > _MOST_ROUNDS and _origins(before) != _origins(rows):
@@ -378,6 +426,10 @@ class Operators:
         if not LEAF.fullmatch(node.name):
             return _unknown(node, Rows(), self._scope(node, Rows(), None))
         rows = self._leaves.rows(node)
+        if self._is_analysed and "RDD" not in node.name:  # one that is known is a plan of its own
+            self._relations |= {column.value: node for column in rows.columns if not column.value.gap}
+            rows = rows.knowing(map(Direct, rows.datasets()))
+        rows = rows.knowing([Shown.ANALYSED if self._is_analysed else Shown.OPTIMISED])
         conditions = [node.fields.get(label, "") for label in ("PartitionFilters", "RequiredDataFilters")]
         if node.title.startswith("hive"):
             conditions += [f"[{listed}]" for listed in lists_in(node.arguments)[1:]]
@@ -427,6 +479,10 @@ class Operators:
             found = called("exists", (clause.value for clause in clauses))
             columns = [*columns, Attribute(existence[1], int(existence[2]), found)]
         return Rows(columns, both.facts).knowing(clauses)
+
+
+def _all_named(rows: Rows) -> Mention:
+    return Mention(tuple(column.value for column in rows.columns))
 
 
 def _intersected(node: Node, left: Rows, both: Rows) -> list[Attribute]:

@@ -38,6 +38,7 @@ METADATA_COLUMN = re.compile(
     r"_(?:metadata|file|pos|spec_id|partition|deleted|tmp_metadata_\w+|databricks_internal\w+)|__(?:delta|row)_\w+"
 )
 _PUSHED_FILTER = re.compile(r"\b(?:Is(?:Not)?Null|Equal\w+|Greater\w+|Less\w+|In|String\w+)\(([\w ]+)[,)]")
+_COLUMN = re.compile(r"([\[(]|, | [=<>+*/%-]+ | (?:AS|AND|OR|WHEN|THEN|ELSE) |NOT |: )(\w+)#(\d{1,18})")
 _MOST_CHECKPOINTS = 200
 
 
@@ -147,8 +148,11 @@ class Scans:
         self._by_id: dict[int, Scan] = {}
         self.current: list[Scan] = []
         """Those of the executions in hand."""
+        self._texts: list[str] = []
+        self._spelt: dict[int, str] | None = None
 
-    def take(self, scans: list[Scan]) -> None:
+    def take(self, scans: list[Scan], texts: list[str]) -> None:
+        self._texts, self._spelt = texts, None
         if len(self._by_id) > self._MOST:
             self._by_id.clear()
         self.current = scans
@@ -165,12 +169,23 @@ class Scans:
         source = scan.source
         if twin and (not source.datasets or source.gap is _CUT_PATHS or source.datasets == twin.source.datasets):
             source = twin.source if twin.source.datasets else source
-        return Scan([*shown, *(self._column(id_, source) for id_ in unseen)], source)
+        is_in_one_go = bool(unseen) and shown[-1].id - shown[0].id == len(shown) - 1
+        return Scan([*shown, *(self._column(id_, source, is_in_one_go) for id_ in unseen)], source)
 
-    def _column(self, id_: int, source: Source) -> Named:
+    def _column(self, id_: int, source: Source, is_in_one_go: bool) -> Named:
         scan = self._by_id.get(id_)
+        if scan is None and is_in_one_go and (name := self._name_of(id_)):
+            return Named(name, id_)
         columns = scan.columns if scan and scan.source.datasets == source.datasets else []
         return next((column for column in columns if column.id == id_), Named("", NO_ID))
+
+    def _name_of(self, id_: int) -> str | None:
+        """The name with which the plans in hand use a column that none of them defines."""
+        if self._spelt is None:
+            found = [each for text in self._texts for each in _COLUMN.findall(text)]
+            defined = {number for before, _, number in found if before == " AS "}
+            self._spelt = {int(number): name for _, name, number in found if number not in defined}
+        return self._spelt.get(id_)
 
     def _by_names(self, scan: Scan) -> Scan | None:
         """The executed scan found by its columns' names, since ids differ through a cache and `count(*)` has none."""

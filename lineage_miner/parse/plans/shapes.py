@@ -8,12 +8,19 @@ from @1
 #2 = (#1 * ?)
 filter #1
 set #2 gross
+plan extended
+names @1 status
+
+`plan` says what the log showed: only the `physical` plan, the `logical` one that some commands print, or the
+`extended` text; and `cut` if that lacks names. `names` is a column that the job names to no effect, and `maybe` one
+that may have gone by a `*`. `through` is a relation that gives no rows itself, as a view, and `beneath` a table that
+is reached only through a view.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import unquote
 
 from lineage_miner.assets.locations import ADDRESS
@@ -21,7 +28,20 @@ from lineage_miner.core.dialects import DIALECTS, Dialect
 from lineage_miner.core.model import Gap, Reason, asset_name
 from lineage_miner.parse.ir import Alias, Name
 from lineage_miner.parse.plans.commands import Command
-from lineage_miner.parse.plans.expressions import CONSTANT, CUT, Clause, Dataset, Query, Rows, Seen, Value, behind
+from lineage_miner.parse.plans.expressions import (
+    CONSTANT,
+    CUT,
+    Clause,
+    Dataset,
+    Direct,
+    Mention,
+    Query,
+    Rows,
+    Seen,
+    Shown,
+    Value,
+    behind,
+)
 from lineage_miner.parse.plans.masking import INPUT
 from lineage_miner.parse.plans.scans import METADATA_COLUMN
 
@@ -31,16 +51,31 @@ _NOT_NULL = f"isnotnull({INPUT})"
 _OF_CHANGE_FEED = ("_change_type", "__is_cdc")
 
 
-def shape_of(command: Command, rows: Rows, aliases: list[Alias], scanned: list[Value]) -> str:
+def shape_of(command: Command, rows: Rows, aliases: list[Alias], scanned: list[Value], *, is_extended: bool) -> str:
     """The shape of a plan's statement; empty for a query that reads no dataset."""
     gaps = rows.gaps() | set(filter(None, [command.gap]))
     if command.verb == "fetch":  # rows from elsewhere hide no read
         gaps = {gap for gap in gaps if gap.reason not in (Reason.DRIVER_DATA, Reason.OPAQUE_CODE)}
-        if not rows.datasets() and not gaps:
+        if not (rows.datasets() or _without_rows(rows) or gaps):
             return ""
     elif any(not column.name for column in rows.columns):
         gaps |= set() if gaps else {CUT}
-    return "\n".join(_Writer().lines(command, rows, aliases, scanned if gaps else [], gaps))
+    lines = _Writer().lines(command, rows, aliases, scanned if gaps else [], gaps)
+    return "\n".join([*lines, *_printing(rows, is_extended=is_extended)])
+
+
+def _printing(rows: Rows, *, is_extended: bool) -> Iterator[str]:
+    if Shown.ANALYSED in rows.facts and Shown.OPTIMISED not in rows.facts:
+        yield f"plan {'extended' if is_extended else 'logical'}{' cut' * (Shown.CUT in rows.facts)}"
+    elif rows.facts:
+        yield "plan physical"
+
+
+def _without_rows(rows: Rows) -> list[Dataset]:
+    """The relations that a plan names, and that are no source of its rows."""
+    named = [fact.dataset for fact in rows.facts if isinstance(fact, Direct)]
+    named += (each for fact in rows.facts if isinstance(fact, Seen) for each in (fact.view, *fact.tables))
+    return sorted(set(named).difference(rows.datasets()), key=repr)
 
 
 def with_queries(shape: str, rewrite: Callable[[str, Dialect], str]) -> str:
@@ -67,7 +102,7 @@ def in_words(shape: str) -> str:
             meanings[word] = text if len(text) <= _LONGEST_PART else text[:_LONGEST_PART] + "…"
         elif word == "set":
             said.append(f"{last} = {spelt(first)}" if last not in ("", spelt(first)) else spelt(first))
-        elif word != "gap":
+        elif word not in ("gap", "plan", "names", "maybe", "beneath"):
             said.append(f"{word} {spelt(rest)}".strip())
     return "-- Spark plan: " + unquote("; ".join(said))
 
@@ -94,7 +129,7 @@ class _Writer:
         ends = (self._dataset(name) for name in (command.target, command.other) if name)
         head = [" ".join([command.verb, *ends]), *(f"column {_column(name)}" for name in command.columns)]
         head += [f"from {self._dataset(dataset)}" for dataset in sorted(rows.datasets(), key=repr)]
-        head += [f"through {self._dataset(fact.view)}" for fact in rows.facts if isinstance(fact, Seen)]
+        head += [f"through {self._dataset(dataset)}" for dataset in _without_rows(rows)]
         head += [
             f"{'external' if alias.outlives else 'stored'} {self._dataset(alias.means)} {self._dataset(alias.name)}"
             for alias in sorted(aliases, key=repr)
@@ -105,12 +140,33 @@ class _Writer:
         uses += sorted({f"{clause.how} {self._value(clause.value)}" for clause in _clauses(rows)})
         reached = set(self._definitions)
         uses += sorted({f"unplaced {self._value(v)}" for v in scanned if self._definition(v) not in reached})
+        uses += self._named(rows)
         yield from (f"{number} {_described(dataset)}" for dataset, number in self._datasets.items())
         yield from head
         yield from (f"{number} {definition}" for definition, number in self._definitions.items())
         yield from (use for use in uses if use.startswith("set") or not use.endswith(" ?"))
         where = f", in a write to {asset_of(command.target)}" if command.target else ""
         yield from (f"gap {gap.reason.value} {escaped(gap.detail + where)}" for gap in sorted(gaps))
+
+    def _named(self, rows: Rows) -> list[str]:
+        """The lines for the views and the columns that the job names beyond those that have a number."""
+        mentions = [fact for fact in rows.facts if isinstance(fact, Mention)]
+        views = [fact for fact in rows.facts if isinstance(fact, Seen)]
+
+        def columns(roots: Iterable[Value]) -> set[str]:
+            values = set(behind(roots))
+            found = {(v.dataset, v.text) for v in values if v.dataset and self._definition(v) not in self._definitions}
+            found |= {(seen.view, c.name) for seen in views for c in seen.columns if c.value in values and c.name}
+            return {f"{self._dataset(dataset)} {_column(name)}" for dataset, name in sorted(found, key=repr)}
+
+        sure = columns([*rows.roots(), *(value for each in mentions if each.is_sure for value in each.values)])
+        unsure = columns(value for each in mentions if not each.is_sure for value in each.values) - sure
+        beneath = {(table, seen.view) for seen in views for table in seen.tables if Direct(table) not in rows.facts}
+        return sorted(
+            [f"names {column}" for column in sure]
+            + [f"maybe {column}" for column in unsure]
+            + [f"beneath {self._dataset(table)} {self._dataset(view)}" for table, view in beneath]
+        )
 
     def _dataset(self, dataset: Dataset) -> str:
         return self._datasets.setdefault(dataset, f"@{len(self._datasets) + 1}")

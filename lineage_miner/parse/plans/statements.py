@@ -19,7 +19,7 @@ from lineage_miner.parse.plans.commands import (
     delta_table,
     is_command,
 )
-from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Rows, Scope, Value, any_of
+from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Mention, Rows, Scope, Shown, Value, any_of
 from lineage_miner.parse.plans.names import Names
 from lineage_miner.parse.plans.operators import Operators
 from lineage_miner.parse.plans.scans import LEAF, Leaves, Memory, Scan, scan_of
@@ -101,6 +101,7 @@ def _update_or_delete(node: Node, target: Name, names: Names) -> tuple[Rows, boo
     *_, relation = node.walk()
     columns = scan_of(relation, names).columns if relation is not node else []
     rows = Rows([Attribute(name, id_, Value(name.lower(), dataset=target)) for name, id_ in columns])
+    rows = rows.knowing([Shown.ANALYSED])
     scope = _scope(rows)
     marked = scope.marked(node.arguments)
     *_, last = parts = split(marked) or [""]
@@ -121,7 +122,7 @@ class Queries:
         self.scans: list[Scan] = [
             scan_of(one_line(leaf.line), names, leaf.location) for member in members for leaf in member.leaves
         ]
-        leaves.memory.scans.take(self.scans)
+        leaves.memory.scans.take(self.scans, [member.text for member in members])
         leaves.behind_rdds = [names.table(name.split(".")) for member in members for name in member.scanned_by_jobs]
         self._operators: dict[Execution, Operators] = {}
 
@@ -137,6 +138,8 @@ class Queries:
             if not lacking or not member.is_command or member.head.children:
                 break
         rows = min(found, key=lambda pair: pair[0])[1] if found else Rows().knowing([_NO_QUERY])
+        for other in (other for _, other in found if other is not rows and Shown.ANALYSED in other.facts):
+            rows = rows.knowing([*other.as_named(), Mention(tuple(column.value for column in other.columns))])
         return self.with_all_scans(_with_logical_names(rows, [other for _, other in found]))
 
     def with_all_scans(self, rows: Rows) -> Rows:
@@ -166,7 +169,10 @@ class Queries:
     def of_node(self, member: Execution, node: Node) -> Rows:
         assert isinstance(member.plan, Plan)
         if member not in self._operators:
-            self._operators[member] = Operators(member.plan, self._leaves, is_cut=" more field" in member.text)
+            # The query that a command holds, and does not read, has not been through the optimiser.
+            is_analysed = bool(member.plan.logical or (member.is_command and not member.head.children))
+            is_cut = " more field" in member.text
+            self._operators[member] = Operators(member.plan, self._leaves, is_cut=is_cut, is_analysed=is_analysed)
         try:
             return self._operators[member].rows(node)
         except NotUnderstoodError as error:
@@ -287,7 +293,9 @@ def _statement(execution: Execution, memory: Memory, batch: Rows | None) -> Stat
     if command.target and command.location:
         leaves.store(command.target, command.location)
     outcome = Outcome.SUCCEEDED if execution.has_ended else Outcome.STARTED
-    return Statement(execution, outcome, shape_of(command, rows, list(leaves.aliases), leaves.scanned))
+    is_extended = isinstance(execution.plan, Plan) and execution.plan.logical is not None
+    shape = shape_of(command, rows, list(leaves.aliases), leaves.scanned, is_extended=is_extended)
+    return Statement(execution, outcome, shape)
 
 
 def _did_nothing(execution: Execution, command: Command) -> bool:

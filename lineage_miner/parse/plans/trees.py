@@ -27,6 +27,9 @@ _FIELD = re.compile(
 _SUBQUERY = re.compile(r"\nSubquery:\d+ Hosting operator id = \d+ Hosting Expression = ")
 _SUBQUERY_ID = re.compile(r"(?:subquery|dynamicpruning)#(\d+)")
 _ANALYSED, _OPTIMISED = "== Analyzed Logical Plan ==\n", "\n== Optimized Logical Plan ==\n"
+_SELECT_LIST = re.compile(r"'Project (\[.*)")
+_BARE_NAME = re.compile(r"(?:^\[|, )'(?:\w+\.)*(\w+)(?=, |\]$| as )")
+_RESOLVED = re.compile(r"(?m)(?:^|- )~?(?!Unresolved)\w*(?:Relation|RDD|Project)")
 _PHOTON = "\n== Photon Explanation =="
 _CUT_OFF = re.compile(r"\d more characters\s*$")
 
@@ -72,6 +75,10 @@ class Plan:
     numbered: dict[int, Node] = field(default_factory=dict)
     subqueries: dict[int, Node] = field(default_factory=dict)
     """Those of a formatted plan, by the id of the expression that stands for each."""
+    select_lists: list[set[str]] = field(default_factory=list)
+    """The bare names in each projection of the parsed plan that is not yet resolved."""
+    is_as_written: bool = False
+    """Whether those are all its projections, as for a query in SQL that reads no view."""
 
 
 def parse(text: str) -> Plan:
@@ -82,7 +89,13 @@ def parse(text: str) -> Plan:
     logical, is_extended, rest = text.partition(_ANALYSED)[2].partition(_OPTIMISED)
     if is_extended and text.startswith("== Parsed"):
         physical = rest.partition("\n== Physical Plan ==\n")[2].partition(_PHOTON)[0]
-        return Plan(_tree(_lines(physical)), _tree(_lines(_without_schema(logical))))
+        parsed = text.partition(_ANALYSED)[0]
+        return Plan(
+            _tree(_lines(physical)),
+            _tree(_lines(_without_schema(logical))),
+            select_lists=[set(_BARE_NAME.findall(listed.lower())) for listed in _SELECT_LIST.findall(parsed)],
+            is_as_written=not (_RESOLVED.search(parsed) or "- View (" in logical or " more field" in parsed),
+        )
     if not text.startswith("== Physical Plan ==\n") or not _BLOCK.search(text):
         raise NotUnderstoodError(Reason.CUT_PLAN, "spark.sql.ui.explainMode is neither formatted nor extended")
     return _formatted(text.partition("\n")[2].partition(_PHOTON)[0])

@@ -1,0 +1,80 @@
+"""The columns that a job names, and so fails without, though no value of theirs reaches its result.
+
+Only an analysed plan still has them. It prints a `*` as the columns that it stood for, so a projection's form must
+tell whether the job listed them.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Clause, Fact, Mention, Rows, Shown, Value
+from lineage_miner.parse.plans.trees import Node, Plan
+
+_PROJECTIONS = ("Project", "Expand")
+_FEW_ALONE, _FEW_BESIDE_OTHERS, _MOST_DROPPED = 5, 3, 3
+"""People do list all the columns of a table that has so few, and `drop` seldom takes more."""
+
+_Form = Literal["listed", "star", "either"]
+
+
+def mentions(node: Node, source: Rows, rows: Rows, relations: Mapping[Value, Node], plan: Plan) -> Iterator[Fact]:
+    """What one operator names. `relations` has the table or the view that each column comes straight from."""
+    before = {column.value for column in source.columns}
+    made = [column for column in rows.columns if column.value not in before]
+    if any(column.value.gap in (CUT, LOST) for column in made):
+        yield Shown.CUT
+    named, unsure = [column.value for column in made], list[Value]()
+    if node.name in _PROJECTIONS:
+        by_relation = defaultdict(list)
+        for column in source.columns:
+            by_relation[relations.get(column.value)].append(column)
+        for own in (own for relation, own in by_relation.items() if relation):
+            values = {column.value for column in own}
+            kept = [column for column in rows.columns if column.value in values]
+            named += _copies(own, kept)
+            form = _as_parsed(_form(own, kept, made, source, rows), kept, plan) if kept else "star"
+            (named if form == "listed" else unsure).extend(column.value for column in kept if form != "star")
+    yield from (Mention(tuple(values), values is named) for values in (named, unsure) if values)
+
+
+def _copies(own: list[Attribute], kept: list[Attribute]) -> Iterator[Value]:
+    """The columns that are given a second name. One that is only renamed may be missing for `withColumnRenamed`."""
+    ids = {column.id for column in own}
+    plain = {column.value for column in kept if column.id in ids}
+    return (column.value for column in kept if column.id not in ids and column.value in plain)
+
+
+def _form(own: list[Attribute], kept: list[Attribute], made: list[Attribute], source: Rows, rows: Rows) -> _Form:
+    """Whether the columns that a projection keeps of one relation were listed, or went by a `*` or its kin."""
+    joins = (fact.value for fact in source.facts if isinstance(fact, Clause) and fact.how == "join")
+    keys = {key for condition in joins for key in condition.inputs}
+    places = {column.value: place for place, column in enumerate(own) if column.value not in keys}  # USING moves them
+    order = list(dict.fromkeys(places[column.value] for column in kept if column.value in places))
+    if order != sorted(order):
+        return "listed"
+    ids, new_names = {column.id for column in own}, {column.name for column in made}
+    still_there = {column.value for column in kept}
+    renamed = len(still_there - {column.value for column in kept if column.id in ids})
+    missing = [column.name for column in own if column.value in places and column.value not in still_there]
+    replaced = sum(name in new_names for name in missing)
+    if dropped := len(missing) - replaced:
+        is_like_a_drop = dropped <= _MOST_DROPPED < len(kept) and not made and not renamed
+        return "either" if is_like_a_drop else "listed"
+    if renamed == len(own):
+        return "listed"
+    # `withColumn` and `withColumnRenamed` change one column at a time.
+    if (replaced or renamed) and renamed + len(made) > 1:
+        return "either"
+    is_alone = len(rows.columns) == len(own) and not (replaced or renamed)
+    return "either" if len(own) <= (_FEW_ALONE if is_alone else _FEW_BESIDE_OTHERS) else "star"
+
+
+def _as_parsed(form: _Form, kept: list[Attribute], plan: Plan) -> _Form:
+    """The form as the parsed plan has it, which for a query in SQL is as it was written."""
+    names = {column.name.lower() for column in kept}
+    if any(names <= listed for listed in plan.select_lists):
+        return "listed"
+    return "star" if form == "either" and plan.is_as_written else form
