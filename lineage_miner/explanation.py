@@ -11,6 +11,7 @@ from typing import Any
 from lineage_miner.assets.locations import above_partitions
 from lineage_miner.assets.names import Systems
 from lineage_miner.core.dialects import SPARK_PLAN, Dialect, dialect_named
+from lineage_miner.core.fields import only_needed
 from lineage_miner.core.model import REMEDIES, Gap, Link, NotUnderstoodError, Outcome, Read, Reason
 from lineage_miner.engine.changes import edges_into
 from lineage_miner.engine.definitions import BEGINNING, Definition, Key, SchemaVersion, ahead_of, alias_versions, key_of
@@ -187,12 +188,15 @@ def _edges(results: list[Result], shown: Mapping[str, str]) -> Iterator[dict[str
 
 
 def _reads(results: list[Result], shown: Mapping[str, str]) -> list[dict[str, Any]]:
-    uses: dict[tuple[str, str], set[str]] = {}
-    reads: set[Read] = set().union(*(result.reads for result in results))
-    for read in reads:
-        asset = shown.get(read.asset, read.asset)
-        uses.setdefault((asset, read.column or ""), set()).update([read.how] if read.column else [])
-    return [{"asset": a, "column": column or None, "uses": sorted(how)} for (a, column), how in sorted(uses.items())]
+    """One row for each asset and column. It has `fields` where not all of the column is needed."""
+    reads: dict[tuple[str, str], set[Read]] = {}
+    for read in (read for result in results for read in result.reads):
+        reads.setdefault((shown.get(read.asset, read.asset), read.column or ""), set()).add(read)
+    return [
+        {"asset": asset, "column": column or None, "uses": sorted({read.how for read in own if column})}
+        | ({} if (fields := only_needed({read.field for read in own})) is None else {"fields": fields})
+        for (asset, column), own in sorted(reads.items())
+    ]
 
 
 def _gaps(results: list[Result]) -> list[dict[str, Any]]:

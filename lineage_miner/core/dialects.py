@@ -92,6 +92,8 @@ class Syntax(Enum):
     UNNEST_TAKES_FEWER_NAMES = "postgres", "UNNEST(a, b) AS t (x) names only the first columns"
     UNPIVOT_VALUES_FIRST = "bigquery tsql", "UNPIVOT (v FOR k IN (a, b)) gives v before k"
     VALUES_FUNCTION = "clickhouse", "FROM VALUES('a Int8', 1), whose string names the columns"
+    VIEWS_EXPAND_STARS = "ansi clickhouse mysql", "a view keeps the columns that each * had, even one in a CTE"
+    NULL_TESTS_FIELDS = "ansi postgres", "a composite value IS NULL if all its fields are"
     WHOLE_ROW_REFERENCES = "bigquery postgres", "SELECT to_json(orders) FROM orders"
     XML_NODES = "tsql", "CROSS APPLY doc.nodes('/a')"
     FUNCTIONS_READ_NO_TABLES = "athena clickhouse trino", "a user's function is only an expression"

@@ -9,6 +9,8 @@ from typing import Annotated, Literal, NamedTuple, NewType, get_args
 
 import msgspec
 
+from lineage_miner.core.fields import FieldMap, usual_map
+
 STAR = "*"
 """Stands for every column of a table whose columns are not known."""
 
@@ -94,6 +96,13 @@ class Link(NamedTuple):
     how: How = "copy"
     masked: bool = False
     expression: str = ""
+    fields: tuple[FieldMap, ...] = ()
+    """Empty where `how` says it all; see `maps`."""
+
+    @property
+    def maps(self) -> tuple[FieldMap, ...]:
+        """Which fields of the source column go into which of the target column."""
+        return self.fields or (usual_map(self.how),)
 
     @property
     def kind(self) -> str:
@@ -106,6 +115,9 @@ class Read(NamedTuple):
     asset: str
     column: str | None = None
     how: How = "copy"
+    field: str | None = ""
+    """The path of the part that is needed, which under STAR starts with a column's name. None for a column that only
+    passes through a `*` and is then left out."""
 
 
 class Reason(str, Enum):

@@ -183,4 +183,4 @@ def _following(view: Definition, moved: Callable[[str, str | None], tuple[str, s
     if not view.binds_early:
         return view
     links = frozenset(Link._make((*moved(*link[:2]), *link[2:])) for link in view.links)
-    return replace(view, links=links, uses=frozenset(Read(*moved(*use[:2]), use.how) for use in view.uses))
+    return replace(view, links=links, uses=frozenset(Read._make((*moved(*use[:2]), *use[2:])) for use in view.uses))

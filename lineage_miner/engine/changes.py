@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from lineage_miner.core.fields import FieldMap, stated, then
 from lineage_miner.core.model import DIRECT, STAR, Link, chain
 from lineage_miner.parse.ir import AssetType
 
@@ -71,7 +72,7 @@ def _bridged(links: frozenset[Link], between: tuple[tuple[str, Contents], ...]) 
     tables = {source: _Inputs(contents) for source, contents in between}
     result: set[Link] = set()
     for link in links:
-        result.update(tables[link.source].feeding(link) if link.source in tables else (link,))
+        result.update(filter(None, tables[link.source].feeding(link)) if link.source in tables else (link,))
     return frozenset(result)
 
 
@@ -82,7 +83,7 @@ class _Inputs:
         for link in contents.links:
             self._by_column.setdefault(link.target_column, []).append(link)
 
-    def feeding(self, outer: Link) -> Iterator[Link]:
+    def feeding(self, outer: Link) -> Iterator[Link | None]:
         column = outer.source_column
         if column is None:
             yield from self._by_column.get(None, ())
@@ -97,11 +98,23 @@ class _Inputs:
                 yield _chained(inner._replace(source_column=column) if inner.source_column == STAR else inner, outer)
 
 
-def _chained(inner: Link, outer: Link) -> Link:
+def _chained(inner: Link, outer: Link) -> Link | None:
+    """Two links as one. None if the outer one takes only fields that the inner one does not fill."""
     how, masked = chain(inner.how, outer.how), inner.masked or outer.masked
-    return Link(
-        inner.source, inner.source_column, outer.target_column, how, masked, outer.expression or inner.expression
-    )
+    fields: tuple[FieldMap, ...] = ()
+    if inner.fields or outer.fields:
+        if not any(maps := [then(first, second) for first in inner.maps for second in outer.maps]):
+            return None
+        fields = stated(maps, how)
+    expression = outer.expression or inner.expression
+    return Link(inner.source, inner.source_column, outer.target_column, how, masked, expression, fields)
+
+
+def together(link: Link, others: Iterable[Link]) -> Link:
+    """A link that also stands for other ways to make its edge: with all their fields, and masked only if all are."""
+    every = (link, *others)
+    fields = stated((each for one in every for each in one.maps), link.how)
+    return link._replace(masked=all(one.masked for one in every), fields=fields)
 
 
 def key_of(link: Link) -> EdgeKey:
@@ -120,6 +133,5 @@ def edges_into(target: str, links: frozenset[Link]) -> dict[EdgeKey, Link]:
             edges[link.source, None, None, "direct"] = Link(link.source)
         if link.source_column:
             key = key_of(link)
-            # The strongest step names the edge; it counts as masked only if no path leaves the value bare.
-            edges[key] = link._replace(masked=link.masked and edges.get(key, link).masked)
+            edges[key] = together(link, [edges[key]]) if key in edges else link  # the strongest step names the edge
     return edges

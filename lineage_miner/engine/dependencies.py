@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from lineage_miner.assets.names import AssetName, Systems
-from lineage_miner.core.dialects import Dialect
+from lineage_miner.core.dialects import Dialect, Syntax
+from lineage_miner.core.fields import only_needed
 from lineage_miner.core.model import DAY, PARENT_KINDS, STAR, Link, Position, Read
 from lineage_miner.engine.bodies import BodyLineage
 from lineage_miner.engine.changes import Change, same_columns
@@ -41,6 +42,8 @@ class Dependency(NamedTuple):
     dependent: str
     dependent_asset: str | None
     on_drop: OnDrop
+    fields: tuple[str, ...] = ()
+    """The only fields of the column that it needs."""
 
 
 class Held(NamedTuple):
@@ -111,7 +114,10 @@ class Definitions:
         return frozenset(links)
 
     def dependencies(self, key: Key, definition: Definition) -> set[Dependency]:
-        found = set(_on(definition.uses, definition.type, key.asset, key.asset, _early(definition.binds_early)))
+        uses: Iterable[Read] = definition.uses
+        if uses and (definition.type != "view" or self._dialect(key, definition).has(Syntax.VIEWS_EXPAND_STARS)):
+            uses = _with_stars_expanded(uses)
+        found = set(_on(uses, definition.type, key.asset, key.asset, _early(definition.binds_early)))
         if definition.calls:
             body = self._run(definition.calls, key, definition)
             found.update(_on(body.reads | body.written, definition.type, key.asset, key.asset, "breaks"))
@@ -218,7 +224,18 @@ def _early(binds_early: bool) -> OnDrop:
 
 
 def _on(reads: Iterable[Read], kind: str, name: str, asset: str | None, on_drop: OnDrop) -> Iterator[Dependency]:
-    return (Dependency(read.asset, read.column, kind, name, asset, on_drop) for read in reads)
+    """One dependency for each column. A body that is bound only as it runs does not miss what it has no need of."""
+    paths: dict[tuple[str, str | None], set[str | None]] = defaultdict(set)
+    for read in _with_stars_expanded(reads) if on_drop == "refused" else reads:
+        paths[read[:2]].add(read.field)
+    for (table, column), own in paths.items():
+        if (fields := only_needed(own)) != []:
+            yield Dependency(table, column, kind, name, asset, on_drop, tuple(fields or ()))
+
+
+def _with_stars_expanded(reads: Iterable[Read]) -> Iterator[Read]:
+    """The reads of a definition that the engine keeps with all the columns in the place of each `*`."""
+    return (read._replace(field="") if read.field is None or read.column == STAR else read for read in reads)
 
 
 def _of_own_columns(kind: str, columns: int, dialect: Dialect) -> OnDrop:

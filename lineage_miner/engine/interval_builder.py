@@ -10,7 +10,16 @@ import msgspec
 from lineage_miner.core.dialects import SPARK_PLAN
 from lineage_miner.core.model import CATALOG, DIRECT, MINUTE, QUERY_LOG, STAR, Link
 from lineage_miner.core.schedule import ScheduleEstimate
-from lineage_miner.engine.changes import Change, Contents, EdgeKey, bridged, edges_into, moved_links, sources_of
+from lineage_miner.engine.changes import (
+    Change,
+    Contents,
+    EdgeKey,
+    bridged,
+    edges_into,
+    moved_links,
+    sources_of,
+    together,
+)
 from lineage_miner.engine.intervals import (
     FINAL_AFTER,
     LONGEST_RUN,
@@ -270,7 +279,7 @@ class Target:
         return run.at - edge.valid_to <= RELOAD and not (edge.ended_by == "rebuilt" and replacing)
 
     def _describe(self, key: EdgeKey, link: Link, flow: Flow, run: Run, is_one_of_several: bool) -> None:
-        """Record that an edge is made in another way. Where several flows make it, it is masked only if all mask it."""
+        """Record that an edge is made in another way. Where several flows make it, it stands for them all."""
         edge = self.edges.valid[key]
         others = (edges_into(self.name, other.links) for other in self.jobs.live.values() if other is not flow)
         rivals = [edges[key] for edges in others if key in edges]
@@ -278,12 +287,12 @@ class Target:
             edge.link = link
             return
         if is_one_of_several:
-            edge.link = edge.link._replace(masked=edge.link.masked and link.masked)
+            edge.link = together(edge.link, [link])
             return
         if rivals and run.at - edge.valid_from <= RELOAD:
             edge.link = edges_into(self.name, frozenset([edge.link, link]))[key]
             return
-        link = link._replace(masked=all(one.masked for one in (link, *rivals)))
+        link = together(link, rivals)
         if link != edge.link:
             self.edges.end(key, run.at, "logic_changed")
             self.edges.begin(key, link, run)

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lineage_miner.assets.generated import all_shards
+from lineage_miner.core.fields import FieldMap
 from lineage_miner.core.model import STAR, Link, Position, Read
 from lineage_miner.engine.changes import Contents, bridged, same_columns
 from lineage_miner.engine.definitions import Definition, Key
 from lineage_miner.engine.schema_registry import SchemaRegistry, alike_in, spans
 
 _MAX_REMEMBERED = 100_000
+_NOT_NEEDED = "(not needed)"
 
 
 class View(NamedTuple):
@@ -68,6 +70,22 @@ def _shown(definition: Definition) -> Contents | None:
     return Contents(definition.columns, frozenset(link._replace(expression="") for link in definition.links))
 
 
+def _as_links(read: Read) -> Iterator[Link]:
+    """A read as links that can be taken through a view. Those of a column that is not needed have a target."""
+    column, path = read.column, read.field or ""
+    if column == STAR and path:
+        yield from _as_links(read._replace(field=None))
+        column, _, path = path.partition(".")
+    target = _NOT_NEEDED if read.field is None else None
+    yield Link(read.asset, column, target, read.how, fields=(FieldMap(path),) if path else ())
+
+
+def _as_reads(link: Link) -> Iterator[Read]:
+    for each in link.maps:
+        path = "" if link.source_column == STAR else each.source
+        yield Read(link.source, link.source_column, link.how, None if link.target_column else path)
+
+
 class Views:
     def __init__(self, views: Iterable[View]) -> None:
         self._by_asset: dict[str, list[View]] = {}
@@ -118,10 +136,10 @@ class Views:
         return (view for view in views if view.start < position and not (view.end and view.end < position))
 
     def _behind(self, asset: str, reads: set[Read], position: Position) -> set[Read]:
-        wanted = frozenset(Link(asset, read.column, None, read.how) for read in reads)
+        wanted = frozenset(link for read in reads for link in _as_links(read))
         found: set[Read] = set()
         for view in self._valid(asset, position):
             links = bridged(wanted, {asset: view.contents})
-            found.update(Read(link.source, link.source_column, link.how) for link in links if link.source_column)
+            found.update(read for link in links if link.source_column for read in _as_reads(link))
             found.update(Read(link.source) for link in view.contents.links)
         return found

@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from lineage_miner.core.dialects import Aliases
+from lineage_miner.core.fields import FieldMap
 from lineage_miner.core.model import Gap, How, Reason
 
 EACH = "each__column"
@@ -66,6 +67,8 @@ class Use(Node, frozen=True):
     """For a name that a table of the query also has: whether it stands where a whole row cannot."""
     passed_to: tuple[tuple[str, str], ...] = ()
     """The functions of the user's that it is an argument of, each with the position or the name of that argument."""
+    step: FieldMap | None = None
+    """What the expression does with its fields, where `how` does not say it all."""
 
 
 class Value(Node, frozen=True):
@@ -292,6 +295,8 @@ class Create(Node, frozen=True):
     """Whether a view holds on to its tables, if it says: WITH SCHEMABINDING, or WITH NO SCHEMA BINDING."""
     last: tuple[str, ...] = ()
     """Columns that the engine moves behind all others, as Spark does those of PARTITIONED BY."""
+    used: tuple[str, ...] | None = None
+    """For a record in a routine that is never used whole: the fields that the routine names."""
 
 
 class Empty(Node, frozen=True):

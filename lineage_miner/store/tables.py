@@ -56,6 +56,8 @@ class DependencyRow(NamedTuple):
     """What a drop of the asset or column comes to: it is `refused`, or the object `breaks`, `loses_rows` or `goes`."""
     valid_from: Time | None
     valid_to: Time | None
+    fields: list[str] | None = None
+    """The only fields of the column that it needs."""
 
 
 class UnknownCallRow(NamedTuple):
@@ -123,6 +125,8 @@ class ColumnEdgeRow(NamedTuple):
     dormant_from: Time | None
     silences: list[Silence]
     methods: list[str]
+    fields: str | None = None
+    """JSON: a `FieldMap` for each part of the source column. Null where `how` says it all."""
 
 
 class RunRow(NamedTuple):
@@ -178,6 +182,8 @@ class ReadRow(NamedTuple):
     """This and the rest are given where `column` is null. Such rows are one for each shape."""
     statement_id: str | None
     people: list[Who]
+    fields: list[str] | None = None
+    """The only fields of the column that were needed. There are none if it only passed through a `*`."""
 
 
 class ConsumerRow(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from lineage_miner.core.dialects import Syntax
+from lineage_miner.core.fields import MIXED, PRESENT
 from lineage_miner.core.model import STAR, Link, Read, Reason
 from lineage_miner.engine.binding.scope import (
     Call,
@@ -93,6 +94,7 @@ def _natural_keys(left: Rows, right: Rows, findings: Findings) -> list[str]:
 def _union_of(branches: list[Rows], union: Union, findings: Findings) -> Rows:
     rows = Rows(origins=(origin for branch in branches for origin in branch.origins))
     findings.spend(sum(len(branch.columns.all) for branch in branches))
+    findings.need(column for branch in branches for column in branch.columns.all)  # the branches must fit each other
     if union.compares:
         rows.origins |= passed(all_origins(c for branch in branches for c in branch.columns.all), union.compares)
     if union.match == "filter":
@@ -143,12 +145,14 @@ class Binder:
         self, tables: Mapping[Name, Resolved], findings: Findings, calling: frozenset[Name] = frozenset()
     ) -> None:
         self._calling = calling
+        self._outermost: Query | None = None
         self.tables = tables
         self.findings = findings
         self.ctes: ChainMap[str, Rows] = ChainMap()
 
     def query(self, query: Query, outer: Scope | None = None) -> Rows:
         self.findings.spend(_STEPS_PER_QUERY)
+        self._outermost = self._outermost or query
         if isinstance(query, Select):
             return self._select(query, outer)
         if isinstance(query, Union):
@@ -205,6 +209,7 @@ class Binder:
         columns: list[Column] = []
         for item in select.items:
             if isinstance(item, Star):
+                self.findings.is_partial |= select is not self._outermost or bool(self._calling)
                 columns += values.star(item, reads=not select.passes_on or select.distinct or bool(columns))
             else:
                 columns.append(evaluate(item))
@@ -213,6 +218,7 @@ class Binder:
                     source.origins |= passed(columns[-1].origins, "group")
         for clause in select.clauses:
             source.origins |= self._clause(clause, columns, values)
+        self.findings.need(columns if select.group_by_all else ())
         if select.distinct:
             source.origins |= passed(all_origins(columns), "group")
         scope.evaluate = None  # a cycle, which only the garbage collector could free
@@ -221,6 +227,8 @@ class Binder:
 
     def _clause(self, clause: Clause, outputs: list[Column], values: Values) -> frozenset[Link]:
         values.scope.aliases = clause.aliases
+        if clause.ordinals:
+            self.findings.need(outputs[: max(clause.ordinals)])
         numbered = [outputs[n - 1] for n in clause.ordinals if 0 < n <= known_width(outputs)]
         return values.value(clause.value, clause.how).origins | passed(all_origins(numbered), clause.how)
 
@@ -255,6 +263,7 @@ class Binder:
         resolved = replace(resolved, columns=table.columns) if table.columns else resolved
         if scope and resolved.columns == (STAR,) and self._is_path(table, scope):
             element = scope.resolve(tuple(part.lower() for part in parts), "transformation")
+            self.findings.is_partial = True
             return Rows(fields_of(element)).known_as(table.alias)
         if resolved.gap and not table.is_target:
             self.findings.gaps.add(resolved.gap)
@@ -311,7 +320,8 @@ class Binder:
                 holder.extend([Column(STAR, values.value(generated.rest).origins, is_struct=True)])
         if generated.gap:
             self.findings.gaps.add(generated.gap)
-        rows.origins = values.scope.rows.origins | passed(all_origins(rows.visible().all), "join")
+        rows.origins = values.scope.rows.origins | passed(all_origins(rows.visible().all), "join", step=PRESENT)
+        self.findings.is_partial = True
         return rows
 
     def _called(self, call: Called, scope: Scope | None) -> Rows:
@@ -349,6 +359,7 @@ class Binder:
             findings.reads = reads
         earlier = findings.calls.get(id(call))
         result = earlier.result if earlier else f"{TEMPORARY}{call.name.parts[-1]}({len(findings.calls) + 1})"
+        findings.needed |= arguments
         findings.calls[id(call)] = Call(call.name, len(call.arguments), gap, result, call.columns, arguments)
         source, returned = result or "", self.tables[call.name].columns
         names = (*call.columns, *(name for name in returned[len(call.columns) :] if name != STAR or not call.columns))
@@ -374,6 +385,7 @@ class Binder:
     def _reshaped(self, reshaped: Reshaped, outer: Scope | None, left: Scope | None) -> Rows:
         source = self.relation(reshaped.relation, outer, left)
         values = self._values(source, outer)
+        self.findings.need(source.columns.all)  # a PIVOT groups by all that it does not consume
         consumed = {use.of[-1] for use in reshaped.consumed.uses if isinstance(use.of, tuple)}
         columns = without(source.columns.all, consumed) + [values.item(item) for item in reshaped.columns]
         if reshaped.rest:
@@ -385,11 +397,12 @@ def renamed(rows: Rows, names: tuple[str, ...], findings: Findings) -> Rows:
     """The rows with new names for their first columns, as `AS t (a, b)` gives."""
     columns, origins = rows.columns.all, rows.origins
     width = min(known_width(columns), len(names))
+    findings.need(columns[: len(names)])
     result = [column._replace(name=name) for column, name in zip(columns[:width], names, strict=False)]
     if width < len(names) and width < len(columns):
         rest = all_origins(findings.read(column, "copy") for column in columns[width:])
         if len(columns) == width + 1 and columns[width].is_struct:  # whichever field it is, it has these origins
-            result += [Column(name, rest) for name in names[width:]]
+            result += [Column(name, passed(rest, "copy", step=MIXED)) for name in names[width:]]
         else:
             findings.gap(Reason.UNKNOWN_SCHEMA, "columns that are renamed by position")
             result += [Column(name, passed(rest, "unplaced")) for name in names[width:]]
@@ -406,6 +419,7 @@ def _assign(items: tuple[Item, ...], values: Values) -> None:
     pairs = [(item.name, item.value) for item in items if item.name and item.name[0] == "@"]
     for name, value in pairs * len(pairs):
         assigned[name] = values.value(value).origins.union(assigned.get(name, ()))
+        values.scope.findings.needed |= assigned[name]
 
 
 def _anchor(query: Query) -> Query:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from lineage_miner.assets.names import AssetName
 from lineage_miner.core.dialects import Aliases, Dialect, Syntax
-from lineage_miner.core.model import STAR, Gap, How, Link, NotUnderstoodError, Read, Reason, chain
+from lineage_miner.core.fields import INTACT, MIXED, FieldMap, stated, taking, then, usual_map
+from lineage_miner.core.model import DIRECT, STAR, Gap, How, Link, NotUnderstoodError, Read, Reason, chain
 from lineage_miner.engine.definitions import Resolved, is_temporary
 from lineage_miner.parse.ir import ASSIGNED, EACH, Item, Name, Query, Star, Struct, Use, Value
 
@@ -35,29 +37,53 @@ class Column(NamedTuple):
 
     def called(self, name: str) -> Column:
         """One of the columns that this open column stands for."""
-        origins = frozenset([Link(o.source, name, *o[2:]) if o.source_column == STAR else o for o in self.origins])
+        origins = frozenset([Link(o.source, name, *o[2:]) for o in self.origins if o.source_column == STAR])
+        if len(origins) < len(self.origins):
+            others = (origin for origin in self.origins if origin.source_column != STAR)
+            origins |= passed(others, "copy", step=taking(name) if self.is_struct else MIXED)
         return Column(name, origins, table=self.table)
 
     def field(self, name: str) -> Column:
-        """A struct's field, where the struct was built in the query; else the whole struct stands for it."""
+        """A struct's field, with its own inputs where the struct was built in the query."""
         found = Columns(self.fields)
         if named := found.named(f"${name}" if name.isdigit() else name) or found.named_loosely(name):
             return named[0]
         if len(found.open) == 1:
             return found.open[0].called(name)
-        return Column(name, passed(self.origins, "transformation"))
+        origins = passed(self.origins, "transformation", step=MIXED if self.fields else taking(name))
+        return Column(name, origins)
 
 
-def passed(origins: frozenset[Link], how: How, masked: bool = False, text: str = "") -> frozenset[Link]:
-    """Origins after one more step."""
+def passed(
+    origins: Iterable[Link], how: How, masked: bool = False, text: str = "", step: FieldMap | None = None
+) -> frozenset[Link]:
+    """Origins after one more step. `step` is what it does with their fields, where `how` does not say it all."""
     if how == "copy" and not masked:
-        return origins
-    return frozenset(
-        Link(o.source, o.source_column, None, chain(o.how, how), o.masked or masked, text or o.expression)
-        if o.source_column
-        else o
-        for o in origins
-    )
+        if step is None:
+            return frozenset(origins)
+        text = ""
+    found = []
+    for o in origins:
+        if o.source_column:
+            new = chain(o.how, how)
+            fields = _mapped(o.maps, step or usual_map(how), new) if step or o.fields else ()
+            o = Link(o.source, o.source_column, None, new, o.masked or masked, text or o.expression, fields)
+        found.append(o)
+    return frozenset(found)
+
+
+@lru_cache(maxsize=16_384)
+def _mapped(maps: tuple[FieldMap, ...], step: FieldMap, how: How) -> tuple[FieldMap, ...]:
+    """The maps of an origin after a step. Within a query, a step that fits none of them may have renamed the fields."""
+    found = [then(each, step) or then(each, MIXED) or MIXED for each in maps]
+    return stated(found if how in DIRECT else (each._replace(is_intact=False) for each in found), how)
+
+
+def struct_of(name: str | None, fields: Sequence[Column]) -> Column:
+    """A struct or a whole row, made of some columns."""
+    steps = (FieldMap("", f.name.lower(), True) if f.name and f.name != STAR else MIXED for f in fields)
+    origins = (passed(field.origins, "copy", step=step) for field, step in zip(fields, steps, strict=True))
+    return Column(name, frozenset().union(*origins), tuple(fields))
 
 
 def all_origins(columns: Iterable[Column]) -> frozenset[Link]:
@@ -74,7 +100,10 @@ def merged(name: str | None, columns: list[Column]) -> Column:
             merged(same[0].name, [*same, *(column.field(same[0].name or "") for column in stored)])
             for same in zip(*structs, strict=True)
         )
-    return Column(name, all_origins(columns), fields, label=columns[0].label if columns else "")
+    origins = all_origins(columns)
+    if len({tuple(field.name for field in struct) for struct in structs}) > 1:  # they pair up by position
+        origins = passed(origins, "copy", step=MIXED)
+    return Column(name, origins, fields, label=columns[0].label if columns else "")
 
 
 class Columns:
@@ -177,6 +206,12 @@ class Findings:
         self.dialect = dialect
         self.variables = variables
         self.reads: set[Read] = set()
+        self.named: set[Link] = set()
+        """The origins of all that the query names. They must be there, even if nothing comes of them."""
+        self.needed: set[Link] = set()
+        """The origins that are needed in full though they may not reach the result, as where places are counted."""
+        self.is_partial = False
+        """Whether a `*` within the query may have read a column for nothing, or a field is taken of one."""
         self.gaps: set[Gap] = set()
         self.calls: dict[int, Call] = {}
         self.assigned: dict[str, frozenset[Link]] = {}
@@ -195,6 +230,9 @@ class Findings:
             self.reads.update(Read(column.table, origin.source_column, how) for origin in column.origins)
             return Column(column.name, column.origins, column.fields, None, *column[4:])
         return column
+
+    def need(self, columns: Iterable[Column]) -> None:
+        self.needed.update(*(column.origins for column in columns))
 
     def gap(self, reason: Reason, detail: str) -> Column:
         self.gaps.add(Gap(reason, detail))
@@ -261,7 +299,10 @@ class Scope:
             column, path = self.among(Columns(column.fields), path[0], is_qualified=True), path[1:]
         column = self.findings.read(column, how)
         for name in path:
-            column = column.field(name)
+            column, self.findings.is_partial = column.field(name), True
+        if parts[-1][:1] == "$":  # a position, which each column before it would shift
+            self.findings.need(each for scope in self.chain() for each in scope.rows.columns.all)
+        self.findings.named |= column.origins
         return column
 
     def _qualified(self, parts: tuple[str, ...]) -> tuple[Column | None, tuple[str, ...]]:
@@ -386,7 +427,9 @@ class Scope:
         source = self.source((name,))
         if source and self._names_whole_rows(source, how, is_scalar):
             columns = tuple(self.findings.read(column, how) for column in source.columns.all)
-            return Column(name, all_origins(columns), columns[0].fields if _is_one_value(source) else columns)
+            if _is_one_value(source):
+                return Column(name, columns[0].origins, columns[0].fields)
+            return struct_of(name, columns)
         return None
 
     def _names_whole_rows(self, source: Source, how: How, is_scalar: bool) -> bool:
@@ -403,7 +446,7 @@ class Scope:
         columns = tuple(table_columns(variable))
         if is_temporary(variable.asset):
             columns = tuple(column._replace(table=None) for column in columns)
-        return Column(name, all_origins(columns), columns if is_struct or len(columns) > 1 else ())
+        return struct_of(name, columns) if is_struct or len(columns) > 1 else Column(name, all_origins(columns))
 
 
 class Values:
@@ -436,7 +479,11 @@ class Values:
             column = self._use(use, how)
             if use.passed_to and not findings.unused.isdisjoint(use.passed_to):
                 continue
-            origins |= (own := passed(column.origins, how, use.masked, value.text))
+            origins |= (own := passed(column.origins, how, use.masked, value.text, use.step))
+            if use.step:
+                findings.is_partial = True
+                if value.is_choice and use.step.is_intact and sum(bool(each.step) for each in value.uses) > 1:
+                    findings.needed |= own  # the structs must have one type
             if value.keeps_fields and use.how in ("sort", "window", "condition"):
                 choosing |= own
             elif value.keeps_fields and (column.fields or value.is_choice):
@@ -452,16 +499,18 @@ class Values:
         if isinstance(of, tuple):
             return self.scope.resolve(of, how, use.is_scalar)
         if isinstance(of, Value):
-            return self.value(of).field(use.field or "")
+            column, self.scope.findings.is_partial = self.value(of).field(use.field or ""), True
+            self.scope.findings.named |= column.origins
+            return column
         if isinstance(of, Star | Struct):
-            fields = tuple(self.items((of,) if isinstance(of, Star) else of.fields))
-            return Column(None, all_origins(fields), fields)
+            return struct_of(None, self.items((of,) if isinstance(of, Star) else of.fields))
         rows = self._bind_query(of, self.scope)
         tables = {origin for origin in rows.origins if origin.source_column is None}
         self.scope.rows.origins |= tables
         columns = rows.columns.all
-        fields = columns[0].fields if len(columns) == 1 and columns[0].name != STAR else tuple(columns)
-        return Column(None, all_origins(columns) | (rows.origins - tables), fields)
+        self.scope.findings.need(columns if len(columns) > 1 else ())  # a row is compared by position
+        value = columns[0] if len(columns) == 1 and columns[0].name != STAR else struct_of(None, columns)
+        return Column(None, value.origins | (rows.origins - tables), value.fields)
 
     def items(self, items: tuple[Item | Star, ...]) -> list[Column]:
         columns: list[Column] = []
@@ -477,6 +526,8 @@ class Values:
     def star(self, star: Star, reads: bool = True) -> list[Column]:
         findings = self.scope.findings
         columns = self._everything(star.of)
+        if star.exclude or star.replace or star.rename or star.only:
+            self._name_among(columns, star)
         if star.only:
             available = Columns(columns)
             columns = [self.scope.among(available, name) for name in star.only]
@@ -495,6 +546,13 @@ class Values:
         for function in star.apply:
             columns = [self._applied(function, column) for column in columns]
         return columns
+
+    def _name_among(self, columns: list[Column], star: Star) -> None:
+        """Take note of the columns that a star's modifiers name, since each must be there."""
+        available = Columns(columns)
+        for name in (*star.exclude, *star.only, *(i.name or "" for i in star.replace), *dict(star.rename)):
+            found = available.named_loosely(name) or [column.called(name) for column in available.could_hold(name)]
+            self.scope.findings.named |= all_origins(found)
 
     def _applied(self, function: Item, column: Column) -> Column:
         text = f"{function.name}({EACH})" if function.name else function.value.text or EACH
@@ -519,7 +577,7 @@ class Values:
 def _throughout(struct: Column, how: How, more: frozenset[Link] = frozenset()) -> Column:
     """A struct after one more step, and with some more origins, down to its last field."""
     fields = tuple(_throughout(field, how, more) for field in struct.fields)
-    return struct._replace(origins=passed(struct.origins, how) | more, fields=fields)
+    return struct._replace(origins=passed(struct.origins, how, step=INTACT) | more, fields=fields)
 
 
 def _substituted(columns: list[Column], new: dict[str, Column]) -> list[Column]:
@@ -535,7 +593,7 @@ def _substituted(columns: list[Column], new: dict[str, Column]) -> list[Column]:
 
 
 def fields_of(struct: Column) -> list[Column]:
-    return list(struct.fields) or [Column(STAR, passed(struct.origins, "transformation"), is_struct=True)]
+    return list(struct.fields) or [Column(STAR, passed(struct.origins, "transformation", step=INTACT), is_struct=True)]
 
 
 def _matches(name: str, star: Star) -> bool:

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from lineage_miner.core.dialects import Dialect
+from lineage_miner.core.fields import MIXED, FieldMap, stated
 from lineage_miner.core.model import STAR, Gap, Link, NotUnderstoodError, Read, Reason
+from lineage_miner.engine.binding.needs import narrowed
 from lineage_miner.engine.binding.queries import Binder, known_width, renamed
 from lineage_miner.engine.binding.scope import Call, Column, Findings, Rows, all_origins, passed
 from lineage_miner.engine.definitions import TEMPORARY, Resolved, is_temporary
@@ -60,6 +62,7 @@ def _tables_only(effect: Fetch | Write | Create, tables: Mapping[Name, Resolved]
 def _with_columns(effect: Fetch | Write | Create, tables: Mapping[Name, Resolved], findings: Findings) -> Bound:
     rows = Binder(tables, findings).query(effect.query) if effect.query else Rows()
     placed: _Placed = []
+    is_sure = all(gap.reason.is_about_a_name for gap in findings.gaps)  # another gap may have hidden a use
     if isinstance(effect, Create):
         rows = renamed(rows, effect.columns, findings)
         if effect.target.space == "routine" and len(rows.columns.all) == 1 and rows.columns.all[0].fields:
@@ -68,14 +71,28 @@ def _with_columns(effect: Fetch | Write | Create, tables: Mapping[Name, Resolved
     elif isinstance(effect, Write):
         placed = _place(effect, rows, tables[effect.target], findings)
     applies = not (isinstance(effect, Write) and effect.match == "own_names" and not placed)
+    links = frozenset(() if isinstance(effect, Fetch) else _links(placed, rows))
+    reads: Iterable[Read] = findings.reads
+    kept = effect.used if isinstance(effect, Create) else None
+    if is_sure and (findings.is_partial or kept is not None):
+        reads, links = narrowed(findings, rows, kept, links)
+    if isinstance(effect, Write) and is_temporary(tables[effect.target].asset or ""):
+        links = frozenset(map(_into_any_field, links))
     return Bound(
-        frozenset(() if isinstance(effect, Fetch) else _links(placed, rows)),
-        frozenset(_with_assets(read for read in findings.reads if not is_temporary(read.asset))),
+        links,
+        frozenset(_with_assets(read for read in reads if not is_temporary(read.asset))),
         frozenset(findings.gaps),
         tuple(name for name, _ in placed if name),
         applies,
         tuple(findings.calls.values()),
     )
+
+
+def _into_any_field(link: Link) -> Link:
+    """A link into a temporary table, whose types may have other names for the fields of a struct that is built."""
+    if not any(each.target for each in link.fields):
+        return link
+    return link._replace(fields=stated((FieldMap(each.source) for each in link.fields), link.how))
 
 
 def _with_assets(reads: Iterable[Read]) -> Iterator[Read]:
@@ -88,7 +105,11 @@ def _with_assets(reads: Iterable[Read]) -> Iterator[Read]:
 def _links(placed: _Placed, rows: Rows) -> Iterator[Link]:
     yield from rows.origins
     for name, column in placed:
-        for origin in column.origins if name else passed(column.origins, "unplaced"):
+        origins = column.origins if name else passed(column.origins, "unplaced")
+        if name == STAR:  # the fields of a struct have become columns, whose names are not known
+            structs = {origin for origin in origins if origin.source_column != STAR}
+            origins = (origins - structs) | passed(structs, "copy", step=MIXED)
+        for origin in origins:
             yield origin._replace(target_column=name) if origin.source_column else origin
 
 

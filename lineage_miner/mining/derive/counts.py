@@ -16,6 +16,7 @@ from lineage_miner.assets.generated import DBT_BUILD
 from lineage_miner.assets.names import Systems
 from lineage_miner.attribution import Identity, Rule, identify
 from lineage_miner.core.dialects import DIALECTS
+from lineage_miner.core.fields import only_needed
 from lineage_miner.core.model import (
     DAY,
     HOUR,
@@ -115,6 +116,7 @@ class SetMember(NamedTuple):
     uses: int
     """A bit for each of HOWS: Spark merges numbers many times faster than sets."""
     is_most_direct: bool
+    fields: list[str] | None
 
 
 class ReadSet(NamedTuple):
@@ -323,14 +325,17 @@ class Tally:
     def _set_id(self, reached: frozenset[Reached]) -> int:
         if reached not in self._set_ids:
             uses: dict[tuple[int, str, str, tuple[str, ...]], int] = {}
-            for (asset, column, how), via in reached:
+            paths: dict[tuple[int, str, str, tuple[str, ...]], set[str | None]] = defaultdict(set)
+            for (asset, column, how, path), via in reached:
                 key = len(via), asset, column or "", via
                 uses[key] = uses.get(key, 0) | bool(column) << HOWS.index(how)
+                paths[key].add(path)
             ways: dict[tuple[str, str], tuple[str, ...]] = {}
-            members = [
-                SetMember(asset, list(via), column or None, bits, ways.setdefault((asset, column), via) == via)
-                for (_, asset, column, via), bits in sorted(uses.items())
-            ]
+            members = []
+            for key, bits in sorted(uses.items()):
+                _, asset, column, via = key
+                is_first = ways.setdefault((asset, column), via) == via
+                members.append(SetMember(asset, list(via), column or None, bits, is_first, only_needed(paths[key])))
             id_ = self._set_ids[reached] = content_id(msgspec.json.encode(members))
             self.rows.append(ReadSet(id_, members))
         return self._set_ids[reached]

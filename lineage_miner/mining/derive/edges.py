@@ -229,5 +229,6 @@ def _edge_row(target: str, edge: Edge) -> EdgeRow | ColumnEdgeRow:
         how=link.how,
         masked=link.masked,
         expression=link.expression or None,
+        fields=msgspec.json.encode(link.fields).decode() if link.fields else None,
         **shared,
     )

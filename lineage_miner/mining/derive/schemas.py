@@ -392,7 +392,7 @@ def _dependencies(history: DependencyHistory, day_range: DayRange, first_at: int
     def rows(found: Iterable[Interval | Redefined], *, is_past: bool = False) -> Iterator[tuple[Any, ...]]:
         for each in found:
             if isinstance(each, Interval):
-                yield DependencyRow._make((*each.dependency, *each[1:]))
+                yield DependencyRow._make((*each.dependency[:-1], *each[1:], list(each.dependency.fields) or None))
             else:
                 position = ahead_of(first_at) if is_past or each.at is None else (each.at, _LAST, 0)
                 yield from _step(each.change, position, method=CATALOG)
