@@ -38,8 +38,10 @@ from lineage_miner.engine.definitions import (
     key_called,
 )
 from lineage_miner.engine.nested import Scope, Trace, Trial, outline
+from lineage_miner.engine.recorder import Recorder
 from lineage_miner.engine.requests import for_its_parts
 from lineage_miner.engine.resolver import Namespace, Resolver, Stated, default_path_key
+from lineage_miner.engine.schema_effects import Schemas
 from lineage_miner.engine.session_catalog import SessionCatalog
 from lineage_miner.engine.shape_traits import traits_of
 from lineage_miner.engine.table_effects import Tables
@@ -216,7 +218,8 @@ class Session:
         self._catalog = SessionCatalog(self._resolver, self._state, self._dialect)
         self._catalog.variables.update(saved.variables)
         self._bodies = Bodies(self._resolver, self._catalog, self._state, self._dialect, self._run_apart)
-        self._tables = Tables(self._catalog, self._state, self._bodies, self._dialect, self._name)
+        self._recorder = Recorder(self._catalog, self._state, self._name)
+        self._tables = Tables(self._recorder, self._catalog, self._state, self._bodies, self._dialect)
         self._stated = saved.stated
         self._start: Namespace | None = None
         self._prepared = dict(saved.prepared)
@@ -313,7 +316,7 @@ class Session:
             state.rollback()  # it would have failed too, had the transaction still been open
         self._catalog.asked.clear()
         self._catalog.registry.asked.clear()
-        self._tables.result, state.position = result, (statement.at, statement.order, 0)
+        self._recorder.result, state.position = result, (statement.at, statement.order, 0)
         self._take_stated((statement.catalog, statement.schema, statement.account), state.position)
         self._attempt(statement.effects, result)
         if not state.in_transaction and state.temporaries:
@@ -348,7 +351,7 @@ class Session:
         inner._resume(SavedSession(), state)
         inner._trace = self._trace
         tables, temporaries = inner._tables, self._state.temporaries if body.is_called else {}
-        inner._bodies.running, tables.written, tables.returned, result = running, set(), [], tables.result
+        inner._bodies.running, tables.written, tables.returned, result = running, set(), [], inner._recorder.result
         state.temporaries.update(temporaries)
         inner._give(body)
         inner._attempt(body.owner.body, result)
@@ -460,7 +463,7 @@ class Session:
             if effect.target.space == "variable":  # it holds no statement any more
                 self._prepared.pop(effect.target, None)
             if self._state.namespace.is_unknown and effect.temporary == "no" and len(effect.target.parts) == 1:
-                tables.result.add_gap(Gap(Reason.UNQUALIFIED_NAME, effect.target.parts[0]))
+                self._recorder.result.add_gap(Gap(Reason.UNQUALIFIED_NAME, effect.target.parts[0]))
             tables.create(effect)
         elif isinstance(effect, Empty):
             tables.empty(effect)
@@ -475,13 +478,13 @@ class Session:
         elif isinstance(effect, Detach):
             tables.detach(effect)
         elif isinstance(effect, DropSchema):
-            tables.drop_schema(effect)
+            Schemas(self._recorder, self._catalog, self._state, self._dialect).drop(effect)
         elif isinstance(effect, DropShard):
             tables.drop_shard(effect)
         elif isinstance(effect, MoveSchema):
-            tables.move_schema(effect)
+            Schemas(self._recorder, self._catalog, self._state, self._dialect).move(effect)
         else:
-            tables.define(effect)
+            tables.routines.define(effect)
         if commits:
             self._state.commit()
 

@@ -1,4 +1,4 @@
-"""How one session's effects change tables and routines, temporary and lasting."""
+"""How one session's effects read and change tables, temporary and lasting."""
 
 from __future__ import annotations
 
@@ -13,38 +13,33 @@ from lineage_miner.core.model import STAR, Gap, Link, Outcome, Read, Reason
 from lineage_miner.engine.alterations import altered, altered_columns, altered_links, detached
 from lineage_miner.engine.binding.writes import Bound
 from lineage_miner.engine.bodies import Bodies, BodyLineage
-from lineage_miner.engine.cascades import Cascades, with_schema_moved
 from lineage_miner.engine.changes import Change, Contents, same_columns, sources_of
 from lineage_miner.engine.definitions import (
-    BEGINNING,
     Attachment,
     ColumnDoubt,
     Definition,
     Key,
     Resolved,
     SchemaVersion,
-    Verb,
     is_temporary,
     key_called,
 )
+from lineage_miner.engine.recorder import NOTHING, Recorder
 from lineage_miner.engine.resolver import Namespace, given_spelling
+from lineage_miner.engine.routine_effects import Routines
 from lineage_miner.engine.session_catalog import SessionCatalog
-from lineage_miner.engine.transactions import Result, State, Statement, Temporary, Work
+from lineage_miner.engine.transactions import State, Temporary, Work
 from lineage_miner.parse.ir import (
-    ALL_TABLES,
     AlterColumn,
     Attach,
     ColumnType,
     Create,
-    Define,
     Detach,
     Drop,
-    DropSchema,
     DropShard,
     Empty,
     Fetch,
     Invoke,
-    MoveSchema,
     Name,
     Rename,
     Write,
@@ -52,43 +47,27 @@ from lineage_miner.parse.ir import (
     with_free_name,
 )
 
-_NOTHING = Bound(frozenset(), frozenset(), frozenset(), ())
 _MIXED_SWAP = Gap(Reason.UNSUPPORTED, "a swap with a temporary table")
 
 
 class Tables:
-    """Applies one session's effects to tables, temporary and lasting."""
-
-    def __init__(self, catalog: SessionCatalog, state: State, bodies: Bodies, dialect: Dialect, session: str) -> None:
+    def __init__(
+        self, recorder: Recorder, catalog: SessionCatalog, state: State, bodies: Bodies, dialect: Dialect
+    ) -> None:
+        self._recorder = recorder
         self._bodies = bodies
         self._catalog = catalog
         self._state = state
         self._dialect = dialect
-        self._session = session
-        self.result = Result(Statement(()))
-        """The result of the statement that is being run."""
+        self.routines = Routines(recorder, catalog, state, dialect)
+        """Only a name's meaning tells whether a DROP or a RENAME is of a routine."""
         self.written: set[Read] | None = None
         self.returned: list[Contents] | None = None
         """These two are kept only for a body."""
 
     def _note(self, bound: Bound) -> None:
-        self.result.add(bound.reads, bound.gaps)
-        self.result.used = self.result.used or bool(bound.reads or bound.links)
-
-    def _change(
-        self,
-        change: Change,
-        bound: Bound = _NOTHING,
-        versions: tuple[SchemaVersion, ...] = (),
-        is_indirect: bool = False,
-    ) -> None:
-        registry, position, reads = self._catalog.registry, self._state.position, bound.reads
-        if registry.has_scratch:
-            change = change._replace(scratch=registry.is_scratch(change.asset, position))
-            hidden = {source for source in sources_of(bound.links) if registry.is_scratch(source, position)}
-            if hidden and (change.type != "view" or change.scratch):
-                reads = frozenset(read for read in reads if read.asset not in hidden)
-        self._state.do(Work(self.result, position, change, versions, reads, bound.gaps, is_indirect=is_indirect))
+        self._recorder.result.add(bound.reads, bound.gaps)
+        self._recorder.result.used = self._recorder.result.used or bool(bound.reads or bound.links)
 
     def _bind(self, effect: Fetch | Write | Create) -> tuple[Bound, list[BodyLineage]]:
         """A bound effect, and what the bodies come to that its query sets off."""
@@ -99,29 +78,18 @@ class Tables:
     def _take(self, set_off: Iterable[BodyLineage], *, is_read: bool = False) -> None:
         """Make what some bodies come to a part of the statement. A rollback leaves what a read has read."""
         for reads, written, changes, _, gaps, unknown_calls in set_off:
-            self.result.unknown_calls |= unknown_calls
+            self._recorder.result.unknown_calls |= unknown_calls
             if self.written is not None:
                 self.written |= written
             for change in changes:
-                self._change(change, is_indirect=True)
+                self._recorder.change(change, is_indirect=True)
             if is_read:
-                self._note(_NOTHING._replace(reads=reads, gaps=gaps))
+                self._note(NOTHING._replace(reads=reads, gaps=gaps))
             elif reads or gaps:
-                self._state.do(Work(self.result, self._state.position, reads=reads, gaps=gaps))
-
-    def _version(self, key: Key, definition: Definition | None, verb: Verb) -> SchemaVersion:
-        return SchemaVersion(key, self._state.position, definition, verb, self._session)
-
-    def _record(self, key: Key, definition: Definition | None, verb: Verb) -> None:
-        """Give a name a new definition that changes no edge and no column."""
-        version = replace(self._version(key, definition, verb), altered=(None, None) if verb == "alter" else None)
-        self._state.do(Work(self.result, self._state.position, versions=(version,)))
-
-    def _as_defined(self, key: Key) -> Definition:
-        return replace(self._catalog.definition(key) or Definition(), evidence="defined")
+                self._state.do(Work(self._recorder.result, self._state.position, reads=reads, gaps=gaps))
 
     def _may_be_refused(self, effect: Create | Drop | Rename | AlterColumn) -> bool:
-        statement = self.result.statement
+        statement = self._recorder.result.statement
         is_unconfirmed = self._dialect.log_may_hide_failures and statement.outcome is Outcome.STARTED
         return is_unconfirmed and effect.target.space == "table" and effect in statement.effects
 
@@ -133,7 +101,7 @@ class Tables:
     def _target(self, name: Name) -> Resolved:
         target = self._catalog.meaning(name)
         if target.gap:
-            self.result.add_gap(target.gap)
+            self._recorder.result.add_gap(target.gap)
         return target
 
     def fetch(self, fetch: Fetch) -> None:
@@ -165,7 +133,7 @@ class Tables:
                 self.written.update(Read(asset, column) for column in bound.columns)
             links = frozenset() if target.is_view else self._catalog.lasting(bound.links)
             replaces = write.overwrite and not (target.is_view or target.part or self._state.overwrites_partitions)
-            self._change(
+            self._recorder.change(
                 Change("replace" if replaces else "add", asset, links, shard=_shard(write.target, asset)), bound
             )
             if is_lasting := write.target.space == "table":  # and not a trigger's own row
@@ -173,15 +141,13 @@ class Tables:
         self._take(set_off, is_read=not is_lasting)
 
     def _own_query(self, view: Key) -> Bound:
-        definition = self._as_defined(view)
+        definition = self._recorder.as_defined(view)
         gaps = [Gap(Reason.UNKNOWN_ROUTINE, f"{view.asset} is refreshed, and its query is not known")]
         is_known = definition.known == "definition" or definition.uses
-        return _NOTHING._replace(
-            links=definition.links, reads=definition.uses, gaps=frozenset(() if is_known else gaps)
-        )
+        return NOTHING._replace(links=definition.links, reads=definition.uses, gaps=frozenset(() if is_known else gaps))
 
     def _reading_key(self, bound: Bound, table: Key, name: str) -> Bound:
-        found, _ = _parted(self._as_defined(table).attachments, ("key",), name)
+        found, _ = _parted(self._recorder.as_defined(table).attachments, ("key",), name)
         if not found or STAR in found[0].effect.columns:
             gap = Gap(Reason.UNKNOWN_SCHEMA, f"the columns of the constraint {name} of {table.asset}")
             return bound._replace(gaps=bound.gaps | {gap})
@@ -194,37 +160,18 @@ class Tables:
         if asset and is_temporary(asset):
             self._catalog.holder(asset)[asset] = self._catalog.holder(asset)[asset]._replace(links=frozenset())
         elif asset:
-            self._change(Change("add" if target.is_view or target.part else "replace", asset))
-            self._take(self._bodies.on_write(target, empty.operation, _NOTHING))
-            if empty.cascade and target.key and (cascades := self._cascades()):
+            self._recorder.change(Change("add" if target.is_view or target.part else "replace", asset))
+            self._take(self._bodies.on_write(target, empty.operation, NOTHING))
+            if empty.cascade and target.key and (cascades := self._recorder.cascades()):
                 for key in cascades.emptied_with(target.key):
-                    self._change(Change("replace", key.asset, is_cascade=True))
-
-    def _cascades(self) -> Cascades | None:
-        """None in the replay, which is not sent the definitions that a statement does not name."""
-        registry = self._catalog.registry
-        return None if registry.is_complete else Cascades(registry, self._just_made, self._record_cascade)
-
-    def _just_made(self, key: Key) -> Definition | None:
-        """A definition with what the effect that is running has done to it."""
-        (at, order, step), own = self._state.position, self._state.uncommitted.get(key.name.lower(), {})
-        return own[key] if key in own else self._catalog.registry.definition(key, (at, order, step + 1))
-
-    def _record_cascade(self, key: Key, definition: Definition | None, alter: AlterColumn | None) -> None:
-        version = self._version(
-            key, definition and replace(definition, evidence="defined"), "alter" if definition else "drop"
-        )
-        columns = (alter.old, alter.new) if alter else (None, None) if definition else None
-        self._state.do(
-            Work(self.result, self._state.position, versions=(replace(version, altered=columns, cause="cascade"),))
-        )
+                    self._recorder.change(Change("replace", key.asset, is_cascade=True))
 
     def create(self, create: Create) -> None:
         state = self._state
         key = state.namespace.key(create.target, self._dialect)
         caller = state.namespace
         state.namespace = (self._catalog.home(key) if create.type in ("view", "materialized_view") else None) or caller
-        bound, set_off = self._bind(create) if create.query else (_NOTHING, [])
+        bound, set_off = self._bind(create) if create.query else (NOTHING, [])
         calls = self._about_calls(create, bound, set_off) if bound.calls and create.type != "table" else {}
         state.namespace = caller
         columns = self._declared(create, bound)
@@ -235,7 +182,7 @@ class Tables:
         elif create.target.space == "table":
             self._create_lasting(create, key, replace(self._defined_by(create, columns, bound), **calls), filled)
         elif asset := self._target(create.target).asset:
-            self._change(Change(_verb_of(create), asset, self._catalog.lasting(filled.links)), filled)
+            self._recorder.change(Change(_verb_of(create), asset, self._catalog.lasting(filled.links)), filled)
         if create.with_data and (create.type != "view" or is_own):  # a view runs nothing until it is read
             self._take(set_off, is_read=is_own)
 
@@ -339,7 +286,7 @@ class Tables:
             definition = replace(definition, known=known, attachments=existing.attachments)
         elif verb == "add" and not self._catalog.is_gone(key):
             definition = replace(definition, known="kind")
-        version = self._version(key, definition, "create" if create.if_exists == "fail" else "replace")
+        version = self._recorder.version(key, definition, "create" if create.if_exists == "fail" else "replace")
         change = Change(
             verb,
             key.asset,
@@ -348,7 +295,7 @@ class Tables:
             create.type,
             shard=_shard(create.target, key.asset),
         )
-        self._change(change, bound, (version,))
+        self._recorder.change(change, bound, (version,))
 
     def drop(self, drop: Drop) -> None:
         if drop.target.space == "variable":
@@ -357,166 +304,66 @@ class Tables:
         target = self._catalog.to_drop(drop.target)
         # A temporary table that is not there is no loss.
         if target.gap and drop.target.space == "table" and not is_temporary(target.asset or ""):
-            self.result.add_gap(target.gap)
+            self._recorder.result.add_gap(target.gap)
         if target.asset and is_temporary(target.asset):
             del self._catalog.holder(target.asset)[target.asset]
         elif target.key and target.key.is_routine:
-            self._take_routines(target.key, drop.signature)
+            self.routines.remove(target.key, drop.signature)
         elif target.key and self._lets_a_rename_through(target.key):
-            self._record(target.key, self._as_defined(target.key), "alter")
+            self._recorder.record(target.key, self._recorder.as_defined(target.key), "alter")
             return
         elif target.asset and target.key:
-            version, registry = self._version(target.key, None, "drop"), self._catalog.registry
+            version, registry = self._recorder.version(target.key, None, "drop"), self._catalog.registry
             versions = (self._doubted(version) if self._may_be_refused(drop) else version,)
             if target.key in registry.external and not registry.is_scratch(target.asset, self._state.position):
-                self._state.do(Work(self.result, self._state.position, versions=versions))  # its files keep their edges
+                self._recorder.versions(*versions)  # its files keep their edges
             else:
-                self._change(Change("drop", target.asset, is_doubted=versions[0].is_doubted), versions=versions)
-        if target.key and (cascades := self._cascades()):
-            cascades.dropped(target.key, cascade=drop.cascade and not self._just_made(target.key))
+                self._recorder.change(
+                    Change("drop", target.asset, is_doubted=versions[0].is_doubted), versions=versions
+                )
+        if target.key and (cascades := self._recorder.cascades()):
+            cascades.dropped(target.key, cascade=drop.cascade and not self._recorder.just_made(target.key))
 
     def _lets_a_rename_through(self, key: Key) -> bool:
         """Whether a DROP frees the name that a RENAME is waiting for, in a log that has statements as they start."""
-        is_unconfirmed = self.result.statement.outcome is Outcome.STARTED
+        is_unconfirmed = self._recorder.result.statement.outcome is Outcome.STARTED
         registry, position = self._catalog.registry, self._state.position
-        return is_unconfirmed and registry.has_just_taken_a_name_in_use(key, position, self._session)
+        return is_unconfirmed and registry.has_just_taken_a_name_in_use(key, position, self._recorder.session)
 
     def drop_shard(self, drop: DropShard) -> None:
         if (asset := self._target(drop.target).asset) and not is_temporary(asset) and _shard(drop.target, asset):
-            self._change(Change("drop_shard", asset, shard=_shard(drop.target, asset)))
-
-    def move_schema(self, move: MoveSchema) -> None:
-        """Rename, swap or clone each table and routine that a schema is known to have."""
-        old, new = self._whole(move.source), self._whole(move.to)
-        if move.verb == "rename" and len(move.to.parts) < len(move.source.parts):
-            new = new._replace(catalog=old.catalog)
-        there, back = self._namesakes(old, new), self._namesakes(new, old)
-        self._catalog.registry.moved.update(there, there.values(), back, back.values())
-        known = {key: definition for key in (*there, *back) if (definition := self._catalog.definition(key))}
-        surely_there = {key for key, definition in known.items() if definition.evidence != "spelled"}
-        if move.if_not_exists and surely_there.intersection(back):
-            return
-        moves = {key: to for key, to in (there | back if move.verb == "swap" else there).items() if key in known}
-        if surely_there.isdisjoint(moves):
-            detail = f"the tables of a schema are not known; it names {old.asset}, {new.asset}"
-            self.result.add_gap(Gap(Reason.UNSUPPORTED, detail))
-        starts = old.asset.removesuffix(ALL_TABLES), new.asset.removesuffix(ALL_TABLES)
-        starts = starts if old.schema else (f"{old.catalog}.", f"{new.catalog}.")
-        definitions = {key: self._as_defined(key) for key in (*moves, *moves.values())}
-
-        def moved(key: Key) -> Definition:
-            return with_schema_moved(definitions[key], way(key), old_stays=move.verb != "rename")
-
-        def way(key: Key) -> tuple[str, str]:
-            return starts if key.asset.startswith(starts[0]) else (starts[1], starts[0])
-
-        for key, to in moves.items():
-            definition = moved(key)
-            links, columns = same_columns(key.asset, definition.columns), definition.columns
-            if (
-                move.verb == "clone" and definition.type != "table"
-            ):  # its edges come from its query, as after any cascade
-                version = replace(self._version(to, definition, "replace"), cause="cascade")
-                self._state.do(Work(self.result, self._state.position, versions=(version,)))
-            elif move.verb == "clone":
-                change = Change("replace", to.asset, links, columns, definition.type)
-                self._move(key, change, (self._version(to, definition, "replace"),))
-            elif move.verb == "rename" or (key in surely_there and to not in known):
-                change = Change("rename", to.asset, links, columns, definition.type, key.asset, schemas=way(key))
-                self._move(key, change, (self._version(key, None, "rename"), self._version(to, definition, "rename")))
-            elif key in there or to not in known:  # once for each pair
-                links |= same_columns(to.asset, definitions[to].columns)
-                versions = self._version(key, moved(to), "alter"), self._version(to, definition, "alter")
-                change = Change("swap", to.asset, links, other=key.asset, schemas=way(key))
-                self._move(key, change, versions, self._put_in_place(key, to))
-        if move.verb == "rename" and (cascades := self._cascades()):
-            for key, to in moves.items():
-                cascades.renamed(key, to)
-
-    def _whole(self, name: Name) -> Key:
-        """The key for all the tables of a schema, or with no schema for those of a database."""
-        key = self._state.namespace.key(name, self._dialect)
-        return key._replace(schema=name.parts[-2] or None)
-
-    def _namesakes(self, old: Key, new: Key) -> dict[Key, Key]:
-        keys = self._catalog.registry.all_in(old.catalog, old.schema)
-        own = (key for known in self._state.uncommitted.values() for key in known)
-        keys += [key for key in own if key.catalog == old.catalog and old.schema in (None, key.schema)]
-        return {key: key._replace(catalog=new.catalog, schema=new.schema or key.schema) for key in keys}
-
-    def _put_in_place(self, *pair: Key) -> Bound:
-        """A read of the one of two swapped tables that was made last, or of both. No edge shows that it is needed."""
-        registry, position = self._catalog.registry, self._state.position
-        lasting = [key for key in pair if not registry.is_scratch(key.asset, position)]
-        made = {key: last.position if (last := registry.last_version(key, position)) else BEGINNING for key in pair}
-        newest = [key for key in lasting if made[key] == max(made.values())]
-        reads = (Read(key.asset, column) for key in newest for column in (None, *self._as_defined(key).columns))
-        return _NOTHING._replace(reads=frozenset(reads))
-
-    def _move(self, key: Key, change: Change, versions: tuple[SchemaVersion, ...], bound: Bound = _NOTHING) -> None:
-        if key.is_routine:
-            self._state.do(Work(self.result, self._state.position, versions=versions))
-        else:
-            self._change(change, bound, versions)
-
-    def _take_routines(self, key: Key, signature: tuple[str, ...] | None) -> list[Define]:
-        """Remove one overload of a routine, or with no signature all, and give what went."""
-        routines = self._catalog.overloads(key)
-        kept = [routine for routine in routines if signature not in (None, routine.signature)]
-        if len(routines) == 1 and len(signature or ()) == len(routines[0].signature):
-            kept = []  # however its types are spelt
-        if len(kept) < len(routines):
-            self._record(key, self._with_routines(kept), "alter" if kept else "drop")
-        return [routine for routine in routines if routine not in kept]
-
-    def _rename_routine(self, rename: Rename, old: Key) -> None:
-        new = Namespace(old.catalog, (old.schema or "",)).key(rename.to, self._dialect)._replace(is_routine=True)
-        routines = self._catalog.overloads(old)
-        if moved := self._take_routines(old, rename.signature):
-            moved = moved if rename.schemas is None else [replace(each, schemas=rename.schemas) for each in moved]
-            self._record(new, self._with_routines([*self._catalog.overloads(new), *moved]), "replace")
-            if new != old and len(moved) == len(routines) and (cascades := self._cascades()):
-                cascades.renamed(old, new)
-        else:  # whatever had the new name, its body is not this one's
-            self._take_routines(new, rename.signature)
-
-    def drop_schema(self, drop: DropSchema) -> None:
-        key = self._state.namespace.key(Name((drop.catalog or "", drop.schema or "", "")), self._dialect)
-        self._state.do(Work(self.result, self._state.position))
-        if self._dialect.log_may_hide_failures and self.result.statement.outcome is Outcome.STARTED:
-            self.result.add_gap(
-                Gap(Reason.UNKNOWN_OUTCOME, "a whole schema's DROP, whose tables are taken to be there")
-            )
-        elif cascades := self._cascades():
-            cascades.dropped_all_in(key.catalog, drop.schema)
+            self._recorder.change(Change("drop_shard", asset, shard=_shard(drop.target, asset)))
 
     def rename(self, rename: Rename) -> None:
         old = self._target(rename.target)
         if old.asset and is_temporary(old.asset):
             self._rename_temporary(rename, old.asset)
         elif old.key and old.key.is_routine:
-            self._rename_routine(rename, old.key)
+            self.routines.rename(rename, old.key)
         elif old.asset and old.key and rename.swap:
             self._swap(old, self._target(rename.to))
         elif old.asset and old.key:
             stays = self._dialect.rename_keeps_schema or not self._state.namespace.schemas
             here = Namespace(old.key.catalog, (old.key.schema or "",)) if stays else self._state.namespace
             new = self._catalog.registry.by_rule(here.key(rename.to, self._dialect))
-            definition = self._as_defined(old.key)
-            versions = (self._version(old.key, None, "rename"), self._version(new, definition, "rename"))
+            definition = self._recorder.as_defined(old.key)
+            versions = (
+                self._recorder.version(old.key, None, "rename"),
+                self._recorder.version(new, definition, "rename"),
+            )
             if is_doubted := self._may_be_refused(rename):
                 versions = (self._doubted(versions[0], new), self._doubted(versions[1]))
             links = same_columns(old.asset, old.columns)
             if new.asset != old.asset:
                 change = Change("rename", new.asset, links, old.columns, definition.type, old.asset)
-                self._change(change._replace(is_doubted=is_doubted), versions=versions)
-                if cascades := self._cascades():
+                self._recorder.change(change._replace(is_doubted=is_doubted), versions=versions)
+                if cascades := self._recorder.cascades():
                     cascades.renamed(old.key, new)
 
     def _rename_temporary(self, rename: Rename, old: str) -> None:
         temporaries, new = self._state.temporaries, self._catalog.own_asset(rename.to)
         if rename.swap and new not in temporaries:
-            self.result.add_gap(_MIXED_SWAP)
+            self._recorder.result.add_gap(_MIXED_SWAP)
             return
         moved = {new: temporaries.pop(old)} | ({old: temporaries[new]} if rename.swap else {})
         for asset, temporary in moved.items():
@@ -524,14 +371,14 @@ class Tables:
 
     def _swap(self, first: Resolved, second: Resolved) -> None:
         if not (first.asset and first.key and second.asset and second.key):
-            self.result.add_gap(_MIXED_SWAP)
+            self._recorder.result.add_gap(_MIXED_SWAP)
             return
         versions = (
-            self._version(first.key, self._as_defined(second.key), "alter"),
-            self._version(second.key, self._as_defined(first.key), "alter"),
+            self._recorder.version(first.key, self._recorder.as_defined(second.key), "alter"),
+            self._recorder.version(second.key, self._recorder.as_defined(first.key), "alter"),
         )
         links = same_columns(first.asset, first.columns) | same_columns(second.asset, second.columns)
-        self._change(Change("swap", first.asset, links, other=second.asset), versions=versions)
+        self._recorder.change(Change("swap", first.asset, links, other=second.asset), versions=versions)
 
     def alter(self, alter: AlterColumn) -> None:
         target = self._target(alter.target)
@@ -542,20 +389,20 @@ class Tables:
                 links=altered_links(held.links, alter),
             )
         elif target.asset and target.key:
-            definition = altered(self._as_defined(target.key), alter, self._dialect.views_bind_early)
+            definition = altered(self._recorder.as_defined(target.key), alter, self._dialect.views_bind_early)
             doubts = [doubt for doubt in definition.doubts if doubt.old not in (alter.old, alter.new)]
             if is_doubted := alter.old not in (None, alter.new) and self._may_be_refused(alter):
                 after = dict(zip(target.columns, ("", *target.columns), strict=False)).get(alter.old or "")
                 doubts.append(ColumnDoubt(alter.old or "", alter.new, after, self._state.position))
-            version = self._version(target.key, replace(definition, doubts=tuple(doubts)), "alter")
+            version = self._recorder.version(target.key, replace(definition, doubts=tuple(doubts)), "alter")
             change = Change("alter", target.asset, columns=(alter.old or "", alter.new or ""), is_doubted=is_doubted)
-            self._change(change, versions=(replace(version, altered=(alter.old, alter.new)),))
-            if cascades := self._cascades():
+            self._recorder.change(change, versions=(replace(version, altered=(alter.old, alter.new)),))
+            if cascades := self._recorder.cascades():
                 cascades.altered(target.key, alter)
 
     def attach(self, attach: Attach) -> None:
         if key := self._target(attach.target).key:
-            namespace, definition = self._state.namespace, self._as_defined(key)
+            namespace, definition = self._state.namespace, self._recorder.as_defined(key)
             other = self._other(attach.other, attach.kind) if attach.other else None
             attach = with_free_name(attach, {each.effect.name for each in definition.attachments})
             former, kept = _parted(definition.attachments, (attach.kind,), attach.name)
@@ -566,7 +413,9 @@ class Tables:
             if attach.kind == "trigger" and self._dialect.routines_resolve_in == "own_schema":
                 namespace = self._catalog.home(key._replace(is_routine=True)) or namespace
             new = Attachment(attach, namespace.catalog, namespace.schemas, other)
-            self._record(key, replace(definition, attachments=(*kept, new), dialect=self._dialect.name), "alter")
+            self._recorder.record(
+                key, replace(definition, attachments=(*kept, new), dialect=self._dialect.name), "alter"
+            )
 
     def _other(self, name: Name, kind: str) -> Key | None:
         """What an attachment refers to. A type or a sequence need not be known, so its name leaves no gap."""
@@ -576,23 +425,13 @@ class Tables:
 
     def detach(self, detach: Detach) -> None:
         if detach.target is None:
-            if cascades := self._cascades():
+            if cascades := self._recorder.cascades():
                 here = self._state.namespace.key(Name(("",)), self._dialect)
                 cascades.detached(here.catalog, here.schema if detach.schema == "" else detach.schema, detach)
         elif key := self._target(detach.target).key:
-            definition = self._as_defined(key)
+            definition = self._recorder.as_defined(key)
             if (after := detached(definition, detach)) != definition:
-                self._record(key, after, "alter")
-
-    def define(self, define: Define) -> None:
-        key = self._state.namespace.key(define.name, self._dialect)
-        others = [routine for routine in self._catalog.overloads(key) if routine.signature != define.signature]
-        self._record(key, self._with_routines([*others, define]), "replace")
-
-    def _with_routines(self, routines: list[Define]) -> Definition | None:
-        if not routines:
-            return None
-        return Definition(routine=routines[-1], overloads=tuple(routines[:-1]), dialect=self._dialect.name)
+                self._recorder.record(key, after, "alter")
 
 
 def _shard(name: Name, asset: str) -> str:
