@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import date, datetime
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain, filterfalse
 from typing import Literal, NamedTuple
 
@@ -21,6 +21,7 @@ from lineage_miner.graph.databases import PATHS, Database
 from lineage_miner.graph.declared_edges import DeclaredEdges
 from lineage_miner.graph.names import logged_names
 from lineage_miner.graph.relevant_gaps import RelevantGaps, as_shown
+from lineage_miner.graph.sequences import owners_of_sequences_in_use
 from lineage_miner.graph.walk import Row
 from lineage_miner.store.reader import StoreReader
 
@@ -84,6 +85,10 @@ _KINDS = {
         "plain_table", "an overwrite may have spared partitions",
         "INSERT OVERWRITE may have replaced only some partitions, so that earlier sources still feed {}",
         "Run `lineage-miner collect URL`, if it has no partitions",
+    ),
+    "sequence": _Kind(
+        "has_no_other_dependents", "its sequence is in use", "Queries draw from {detail}, which goes with {}",
+        "Free it first, with `ALTER SEQUENCE ... OWNED BY NONE`",
     ),
     "keys": _Kind(
         "has_no_other_dependents", "it is older than the logs",
@@ -220,9 +225,15 @@ class Doubts(RelevantGaps):
             yield from self._each("outage", tables, f"{database} have nothing for {listed(lost, _MOST_NAMED)}")
         if exports and (missing := exports[-1]["missing"]):
             yield from self._each("export", tables, f"{database} misses {listed(missing, _MOST_NAMED).rstrip('.')}")
+        for table in tables & self._owners_of_sequences.keys() if claim == "dependents" else ():
+            yield from self._each("sequence", {table}, f"the sequence {self._owners_of_sequences[table]}")
         refuses_drops = dialect.enforces_foreign_keys or dialect.views_bind_early
         if claim == "dependents" and refuses_drops and not databases.is_listed(database):
             yield from self._each("keys", tables.difference(window.logged_whole, self._absent))
+
+    @cached_property
+    def _owners_of_sequences(self) -> dict[str, str]:
+        return owners_of_sequences_in_use(self._store, self._moment)
 
     def _each(self, kind: str, tables: set[str], detail: str = "") -> Iterator[Doubt]:
         by_assumption = defaultdict(set)

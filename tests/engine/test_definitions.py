@@ -66,6 +66,20 @@ def read(store):
             "create table u (n int default nextval('s.q'::regclass)); alter sequence q owned by t.b",
             {("t", "default", "refused"), ("t.b", "default", "refused")},
         ),
+        (
+            "alter table t add n int generated always as identity; create table u (n int default nextval('t_n_seq'))",
+            {("t", "default", "refused"), ("t.n", "default", "refused")},
+        ),
+        (
+            "alter table t add n serial; create table u (n int default nextval('t_n_seq')); "
+            "alter sequence t_n_seq owned by none",
+            set(),
+        ),
+        (
+            "alter table t alter b add generated always as identity (sequence name s.q start with 1); "
+            "create table u (n int default nextval('q'))",
+            {("t", "default", "refused"), ("t.b", "default", "refused")},
+        ),
         ("alter sequence q owned by t.b; alter table t alter b set default nextval('q')", set()),
         (
             'create table "M".t (c int); create function f() returns int language sql set search_path = "M" '

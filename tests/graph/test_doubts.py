@@ -17,6 +17,7 @@ from lineage_miner.core.dialects import DIALECTS
 from lineage_miner.core.model import Gap, Reason
 from lineage_miner.parse.ir import encode
 from lineage_miner.parse.sql.engine_lineage import Asset, Feed, Stated, flow, with_stated
+from lineage_miner.parse.sql.text.shape import shape
 
 EARLY, USED, LATE = "2026-03-01T01:00", "2026-03-05T02:00", "2026-03-09T01:00"
 CLAIMS = ("dependents", "readers", "writers", "sources")
@@ -82,6 +83,12 @@ def kinds(lineage, claim="dependents", asset="db.s.t", as_of=None, **more):
     return [doubt.kind for doubt in lineage.snapshot(as_of).doubts.of([asset], claim, **more).doubts]
 
 
+def drawing(sql):
+    owned = {"asset": "db.s.t", "kind": "sequence", "dependent": "t_k_seq", "on_drop": "goes", "valid_from": EARLY}
+    shapes = [{"shape_id": 1, "dialect": "postgres", "text": shape(sql, DIALECTS["postgres"])}]
+    return {"dependencies": [owned], "shapes": shapes, "statements": [{"shape_id": 1, "at": USED}]}
+
+
 CALL = {"day": USED[:10], "routine": "db.s.f", "dialect": "postgres", "shape_id": 5}
 SPOTS = {
     "relation": {"reads": [read("db.s.v")]},
@@ -92,6 +99,7 @@ SPOTS = {
     "gap": {"gaps": [gap("unparsable", detail="near s.t", shape_id=1)], "shapes": [{"shape_id": 1, "text": "(("}]},
     "logs": {"logging": logged("slow", "definition")},
     "outage": {"logging": [logged("any")[0] | {"day": f"2026-02-{day}", "hours": 4} for day in (23, 24, 26, 27, 28)]},
+    "sequence": drawing("select nextval('s.t_k_seq')"),
     "export": {"catalog_exports": [export(missing=["routines: grant usage"])]},
 }
 
@@ -314,3 +322,17 @@ def test_every_question_asks_and_a_real_finding_still_wins(tmp_path):
     assert [command(*question, "--store", store).code for question in asked] == [3, 1, 3, 3, 0, 3]
     claims = lineage.housekeeping()
     assert (set(claims.sure), claims.doubts[0]) == ({False}, ["a statement hides its tables"])
+
+
+@pytest.mark.parametrize(
+    ("sql", "last_write", "expected"),
+    [
+        ("""SELECT NEXTVAL ('"db"."s"."t_k_seq"'::regclass) from generate_series(1, 50)""", EARLY, ["sequence"]),
+        ("select nextval('T_K_SEQ')", EARLY, ["sequence"]),
+        ("select nextval('t_k_seq')", USED, []),
+        ("select nextval('other.t_k_seq')", EARLY, []),
+    ],
+)
+def test_a_sequence_that_is_drawn_from_holds_on_to_an_idle_table(asked, sql, last_write, expected):
+    lineage = asked(**drawing(sql), runs=[written("db.s.t", at=last_write)])
+    assert (kinds(lineage), kinds(lineage, "readers")) == (expected, [])

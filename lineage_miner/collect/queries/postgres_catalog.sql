@@ -113,6 +113,12 @@ attachments (id, object_type, object_name, column_name, definition) AS (
     FROM pg_attrdef AS d JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
     WHERE attgenerated = '' AND (d.tableoid, d.oid) IN (SELECT * FROM callers)
     UNION ALL
+    SELECT refobjid, 'sequence', relname, attname,
+        format('ALTER SEQUENCE %s OWNED BY %s.%I', objid::regclass, refobjid::regclass, attname)
+    FROM pg_depend AS d
+    JOIN pg_class AS s ON (s.tableoid, s.oid, s.relkind) = (d.classid, d.objid, 'S') AND d.refclassid = d.classid
+    JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+    UNION ALL
     SELECT inhrelid, CASE WHEN relispartition THEN 'partition' ELSE 'child' END, relname, NULL, CASE
         WHEN relispartition THEN format(
             'ALTER TABLE %s ATTACH PARTITION %s %s', inhparent::regclass, inhrelid::regclass, pg_get_expr(relpartbound, 0)

@@ -155,8 +155,12 @@ def _about_other_object(cursor: Cursor) -> Effects:
 def _sequence_owner(cursor: Cursor) -> Effects:
     cursor.accept("if exists")
     sequence = cursor.name()
-    *table, name = cursor.name().parts if cursor.skip_past("owned by") else ("",)
-    return (owned(sequence, Name(tuple(table)), name),) if table else ()
+    if not cursor.skip_past("owned by"):
+        return ()
+    *table, name = cursor.name().parts
+    if not table:  # NONE
+        return (Detach(None, ("sequence",), sequence.parts[-1], schema="".join(sequence.parts[-2:-1])),)
+    return (owned(sequence, Name(tuple(table)), name),)
 
 
 def _alter_schema(kind: str, cursor: Cursor) -> Effects:
@@ -301,6 +305,8 @@ def _property_change(entry: Cursor, target: Name, name: str) -> Effects:
         kind: AttachmentKind = "default" if change.endswith("default") else "generated_column"
         attach = None if change.startswith("drop") else computed(entry.over(entry.rest()), target, name, kind)
         return (attach or Detach(target, (kind,), name),)
+    if entry.accept("add generated") and entry.skip_past("sequence name"):
+        return (owned(entry.name(), target, name),)
     if entry.accept("set masking policy", "set mask"):
         return (policy_call(entry, target, name),)
     if entry.accept("unset masking policy", "drop mask"):

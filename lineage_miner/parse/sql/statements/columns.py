@@ -130,11 +130,11 @@ def column(entry: Cursor, table: Name, name: str) -> Column:
     is_serial = entry.peek().removeprefix("big").removeprefix("small").rstrip("248") == "serial"
     other, declared = row_type(entry.over(entry.tokens[entry.index :])), read_type(entry)
     start, attached = entry.index, tuple(constraints(entry, table, name))
-    if is_serial and entry.dialect.has(Syntax.OWNED_SEQUENCES):
+    options = entry.tokens[start:]
+    if (is_serial or find(options, "as identity") is not None) and entry.dialect.has(Syntax.OWNED_SEQUENCES):
         attached += (owned(Name((*table.parts[:-1], f"{table.parts[-1]}_{name}_seq")), table, name),)
     elif other:
         attached += (Attach(table, "row_type", name, (name,), other=Name(other)),)
-    options = entry.tokens[start:]
     is_required = find(options, "not null", "identity", "auto_increment") is not None or is_serial
     if entry.dialect.has(Syntax.NULLABLE_TYPES):
         is_required = "nullable(" not in (declared or "nullable(") and key_at(options, 0) != "null"

@@ -341,8 +341,9 @@ def _is_name(index: int, bracket: Bracket, statement: Statement) -> bool:
             call = bracket.parent if bracket.opener == "," else bracket  # attributes may be a tuple
             if call.opener.startswith(DICTIONARY_FUNCTIONS):
                 return call.argument < 1 + bool(_GETS_ATTRIBUTE.match(call.opener))
-        if bracket.opener == "nextval" and key_at(tokens, statement.kind_index) == "table":
-            return statement.verb in ("create", "alter") and statement.dialect.has(Syntax.OWNED_SEQUENCES)
+        if bracket.opener == "nextval" and statement.dialect.has(Syntax.OWNED_SEQUENCES):
+            is_default = statement.verb in ("create", "alter") and key_at(tokens, statement.kind_index) == "table"
+            return is_default or (statement.verb == "select" and before == "(")
         if bracket.opener == "named_struct":
             return bracket.argument % 2 == 0
         if bracket.opener == "set_config":  # the setting's name is looked at
