@@ -160,7 +160,10 @@ class Definitions:
                 "goes" if attach.kind == "partition" else "refused",
             )
             return
-        if attach.kind in ("row_type", "sequence"):
+        if attach.kind == "sequence":
+            yield from on([Read(key.asset)], "goes")
+            return
+        if attach.kind == "row_type":
             yield from on([Read(other.asset)] if other and other != key and self.of(other) else [], "refused")
             return
         if attach.kind == "default" and other:

@@ -263,3 +263,8 @@ def test_a_routine_depends_on_a_bare_name_in_its_own_schema_and_on_the_default_p
     function = "create function m.f() returns int language sql as 'select a from t'"
     tables = (f"create table {schema}.t (a int)" for schema in ("m", "public", "other"))
     assert {row.asset for row in mined(*tables, function).tables["DependencyRow"]} == {"m.t", "public.t"}
+
+
+def test_a_sequence_goes_with_its_owner():
+    [row] = mined("create table t (n bigserial)").tables["DependencyRow"]
+    assert (row.asset, row.kind, row.dependent, row.on_drop) == ("s.t", "sequence", "t_n_seq", "goes")

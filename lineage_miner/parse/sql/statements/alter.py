@@ -305,8 +305,9 @@ def _property_change(entry: Cursor, target: Name, name: str) -> Effects:
         kind: AttachmentKind = "default" if change.endswith("default") else "generated_column"
         attach = None if change.startswith("drop") else computed(entry.over(entry.rest()), target, name, kind)
         return (attach or Detach(target, (kind,), name),)
-    if entry.accept("add generated") and entry.skip_past("sequence name"):
-        return (owned(entry.name(), target, name),)
+    if entry.accept("add generated") and entry.dialect.has(Syntax.OWNED_SEQUENCES):
+        options = entry.over(entry.brackets() if entry.skip_past("identity") and entry.peek() == "(" else [])
+        return (owned(options.name() if options.skip_past("sequence name") else None, target, name),)
     if entry.accept("set masking policy", "set mask"):
         return (policy_call(entry, target, name),)
     if entry.accept("unset masking policy", "drop mask"):

@@ -120,8 +120,9 @@ def row_type(written: Cursor) -> tuple[str, ...]:
     return () if is_own or written.peek() in ("%", "(") else name.parts
 
 
-def owned(sequence: Name, table: Name, column: str) -> Attach:
-    """A sequence that goes when its column does."""
+def owned(sequence: Name | None, table: Name, column: str) -> Attach:
+    """A sequence that goes when its column does. By default it is named after both."""
+    sequence = sequence or Name((*table.parts[:-1], f"{table.parts[-1]}_{column}_seq"))
     return Attach(table, "sequence", sequence.parts[-1], (column,), other=sequence)
 
 
@@ -132,7 +133,7 @@ def column(entry: Cursor, table: Name, name: str) -> Column:
     start, attached = entry.index, tuple(constraints(entry, table, name))
     options = entry.tokens[start:]
     if (is_serial or find(options, "as identity") is not None) and entry.dialect.has(Syntax.OWNED_SEQUENCES):
-        attached += (owned(Name((*table.parts[:-1], f"{table.parts[-1]}_{name}_seq")), table, name),)
+        attached += (owned(None, table, name),)
     elif other:
         attached += (Attach(table, "row_type", name, (name,), other=Name(other)),)
     is_required = find(options, "not null", "identity", "auto_increment") is not None or is_serial
