@@ -10,10 +10,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import or_
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from lineage_miner.core.dialects import Dialect
 from lineage_miner.core.model import DAY, RUNS_UNTIL, Gap
 from lineage_miner.parse.ir import (
     AlterColumn,
@@ -25,6 +27,7 @@ from lineage_miner.parse.ir import (
     Empty,
     Invoke,
     Rename,
+    Use,
     Write,
     names_in,
     nodes_in,
@@ -48,9 +51,11 @@ class Outline(NamedTuple):
     """With the routines that are called."""
     named: frozenset[str] = frozenset()
     has_gaps: bool = False
+    hides_values: bool = False
+    """Whether a table's values reach a write through a variable, for which the logged write has only a number."""
 
     def __or__(self, other: Outline) -> Outline:
-        return Outline(self.changed | other.changed, self.named | other.named, self.has_gaps or other.has_gaps)
+        return Outline._make(map(or_, self, other))
 
 
 def outline(effects: Effects) -> Outline:
@@ -66,12 +71,28 @@ def outline(effects: Effects) -> Outline:
     return Outline(changes, named, any(isinstance(effect, Gap) for effect in effects))
 
 
-def routine_outlines(definitions: Iterable[Effects]) -> dict[str, Outline]:
+def routine_outlines(definitions: Iterable[tuple[Effects, Dialect]]) -> dict[str, Outline]:
     """By a routine's name, the outline of all the bodies that it has had."""
     outlines: dict[str, Outline] = defaultdict(Outline)
-    for define in (effect for effects in definitions for effect in effects if isinstance(effect, Define)):
-        outlines[define.name.parts[-1].lower()] |= outline(define.body)
+    for effects, dialect in definitions:
+        for define in (effect for effect in effects if isinstance(effect, Define)):
+            hides_values = dialect.variable_or_column == "refused" and _passes_values(define.body)
+            outlines[define.name.parts[-1].lower()] |= outline(define.body)._replace(hides_values=hides_values)
     return dict(outlines)
+
+
+def _passes_values(body: Effects) -> bool:
+    """Whether a body fills a variable from a table, and then uses it to write another."""
+    filled: set[str] = set()
+    for effect in (each for each in body if isinstance(each, Write | Create)):
+        uses = (node.of for node in nodes_in(effect.query) if isinstance(node, Use))
+        takes_one = any(isinstance(parts, tuple) and parts[0] in filled for parts in uses)
+        if effect.target.space != "variable":
+            if takes_one:
+                return True
+        elif takes_one or any(name.space == "table" for name in names_in(effect.query)):
+            filled.add(effect.target.parts[-1])
+    return False
 
 
 class Logged(NamedTuple):
@@ -118,14 +139,16 @@ class _Request:
 
 
 def settled(session: Iterable[Logged], routines: Mapping[str, Outline]) -> Iterator[Settled]:
-    """Of a session's statements in their order, the requests that give way and the parts that take labels."""
+    """Of a session's statements in their order, those that give way to a copy and the parts that take labels."""
     running: list[_Request] = []
     found: dict[str, Settled] = {}
     for logged in session:
         while running and (is_part := running[-1].has(logged)) is False:
             running.pop()
         labels = logged.labels
-        if running and is_part:
+        if running and is_part and running[-1].whole.hides_values and not running[-1].whole.has_gaps:
+            found[logged.statement_id] = Settled(logged.statement_id, True, labels)  # the body shows more
+        elif running and is_part:
             request = running[-1].logged
             if not running[-1].is_repeated:
                 running[-1].is_repeated = True

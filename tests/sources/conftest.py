@@ -90,7 +90,8 @@ def as_logged(place, statement):
 
 def with_requests_settled(statements):
     """What `mining/derive/requests.py` does."""
-    routines, sessions = routine_outlines(statement.effects for statement in statements), defaultdict(list)
+    routines = routine_outlines((each.effects, DIALECTS[each.note.dialect]) for each in statements)
+    sessions = defaultdict(list)
     for place, statement in enumerate(statements):
         if statement.note.connection and statement.outcome in (Outcome.SUCCEEDED, Outcome.STARTED):
             with suppress(NotUnderstoodError):

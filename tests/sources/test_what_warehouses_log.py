@@ -146,6 +146,14 @@ def test_a_redshift_call_gives_way_to_its_statements(lineage):
     assert (found.changes, found.counts) == (["add dev.public.t"], {"repeated": 1, "ran": 1})
 
 
+def test_a_value_that_passes_through_a_redshift_variable_keeps_its_edge(lineage):
+    body = "declare v int; begin select max(a) into v from s; truncate t; insert into t (k) select v; end"
+    parts = "select max(a) from s", "truncate t", "insert into t (k) select $1"
+    found = lineage(redshift(f"create procedure p() as $$ {body} $$ language plpgsql", "call p()", *parts))
+    assert found.columns == {"dev.public.s.a -> dev.public.t.k"}
+    assert (found.changes, found.counts["repeated"]) == (["replace dev.public.t"], 2)
+
+
 def test_a_dynamic_tables_refreshes_are_no_gaps(lineage):
     found = lineage(log("snowflake_dynamic_refresh.jsonl"))
     assert (found.tables, found.counts) == ({"prod.raw.s -> prod.mart.dt"}, {"ran": 4})

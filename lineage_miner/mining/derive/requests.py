@@ -10,6 +10,7 @@ from operator import itemgetter, or_
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from lineage_miner.core.dialects import DIALECTS
 from lineage_miner.core.model import Outcome
 from lineage_miner.engine.requests import REQUESTS, Logged, Outline, Settled, outline, routine_outlines, settled
 from lineage_miner.mining.derive.tables import sql_text
@@ -26,7 +27,8 @@ def with_requests_settled(draft: Draft, statements: DataFrame) -> DataFrame:
     shapes = shapes.withColumn("request", F.when(is_request, text))
     if (requests := shapes.where("request is not null")).isEmpty():
         return statements
-    routines = routine_outlines(decode(row[0]) for row in shapes.where("defines_routine").select("effects").collect())
+    defining = shapes.where("defines_routine").select("effects", "dialect").collect()
+    routines = routine_outlines((decode(effects), DIALECTS[dialect]) for effects, dialect in defining)
     ran = statements.where("shape_id is not null and connection is not null and session is not null")
     sessions = ran.join(requests, "shape_id", "left_semi").select("session")
     rows = ran.join(sessions, "session", "left_semi").join(shapes.select("shape_id", "effects", "request"), "shape_id")
