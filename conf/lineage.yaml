@@ -58,7 +58,7 @@ catalogs:
 #   exclude: [sandbox.*]
 
 # What you know and the store cannot see. An answer that rests on an entry quotes it; see docs/guides/inconclusive.md.
-# `that` is plain_table, uses_no_other_table, has_no_other_dependents or is_fully_logged.
+# `that` is plain_table, uses_no_other_table, has_no_other_dependents, is_fully_logged or names_nothing_else.
 # assume:
 #   - {that: plain_table, of: [prod.raw.*], reason: "The loader makes these, and it makes only tables."}
 #   - {that: uses_no_other_table, of: [to_eur, dynamic_sql_3fa4c2d1], reason: "Both were read on 2026-04-02."}

@@ -139,7 +139,9 @@ class Alarms(Section):
             raise ConfigError("`max_quiet_hours` must be a number of hours above 0.")
 
 
-Assumed = Literal["plain_table", "uses_no_other_table", "has_no_other_dependents", "is_fully_logged"]
+Assumed = Literal[
+    "plain_table", "uses_no_other_table", "has_no_other_dependents", "is_fully_logged", "names_nothing_else"
+]
 
 
 @dataclass(frozen=True)

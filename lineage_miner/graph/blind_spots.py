@@ -12,12 +12,14 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lineage_miner.assets.names import is_location
 from lineage_miner.attribution.precedence import is_backup
 from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN, Dialect, Syntax
-from lineage_miner.core.model import DAY, Reason, Time, asset_name, content_id
-from lineage_miner.graph.databases import Database, Databases
+from lineage_miner.core.model import DAY, Reason, Time, asset_name, content_id, micros
+from lineage_miner.graph.databases import PATHS, Database, Databases
 from lineage_miner.graph.edges import among, valid_at
-from lineage_miner.graph.names import logged_names
+from lineage_miner.graph.logged_plans import LoggedPlans, Plan, has_rows_from_driver
+from lineage_miner.graph.names import Node, logged_names
 from lineage_miner.graph.runs import FILLING
 from lineage_miner.graph.walk import Row
 from lineage_miner.parse.sql.engine_lineage import STATED, taken_apart
@@ -32,7 +34,10 @@ _OVERWRITING = Syntax.OVERWRITE_MODES.dialects
 
 
 class BlindSpot(NamedTuple):
-    kind: Literal["relation", "view", "triggers", "routine", "statement", "overwrite"]
+    kind: Literal[
+        "relation", "view", "triggers", "routine", "statement", "overwrite",
+        "optimised", "cut_list", "hidden_view", "through_view", "star", "driver",
+    ]  # fmt: skip
     name: str
     database: Database
     feeds: Collection[str] | None = None
@@ -40,8 +45,12 @@ class BlindSpot(NamedTuple):
     reads: Collection[str] | None = None
     """The assets that it could read, where the log states them. None for all that it reaches."""
     first_used: Time | None = None
-    """Given for what could be a view that holds on to its tables, and so stands on none that is younger."""
+    """Given for what uses no table that is younger, as a view that holds on to its tables."""
     example: str = ""
+    spares: Collection[str] = ()
+    """The assets in its reach that it does not read."""
+    columns: Collection[Node] | None = None
+    """The only columns that it could use, where those are known."""
 
 
 class BlindSpots:
@@ -100,10 +109,12 @@ class BlindSpots:
             # Only the engines that have triggers can write through a view.
             could_be_a_view = asset not in kinds and (dialect.has_triggers or asset not in ever_written)
             if asset in written and dialect.has_triggers:
-                yield BlindSpot("view" if is_view else "triggers", asset, database)
+                yield BlindSpot("view" if is_view else "triggers", asset, database, spares=[asset] * is_view)
             elif stated != set() and (is_view or could_be_a_view or dialect.has(Syntax.ATTACHED_PARTITIONS)):
                 since = first_used if dialect.views_bind_early else None
-                yield BlindSpot("view" if is_view else "relation", asset, database, [asset], stated, since)
+                yield BlindSpot(
+                    "view" if is_view else "relation", asset, database, [asset], stated, since, spares=[asset]
+                )
 
     def _written(self, assets: Collection[str], days: list[Condition]) -> set[str]:
         where = [*days, Among("target", assets), Among("action", FILLING)]
@@ -188,13 +199,45 @@ class BlindSpots:
             for dialect, database, file in gap["places"]:
                 place = self._databases.of_session(dialect, database)
                 if not _is_call(gap):
-                    example = f"{gap['reason']} in {file}" + f", line {gap['line']}" * (file == gap["file"])
-                    yield BlindSpot("statement", _name(gap, file), place, feeds, example=example)
+                    example = f"{cause_of(gap)} in {file}" + f", line {gap['line']}" * (file == gap["file"])
+                    ends = [self._paths] * 2 if gap["hides_only_paths"] else [feeds, None]
+                    yield BlindSpot("statement", _name(gap, file), place, ends[0], ends[1], example=example)
                     continue
                 # An export lists no built-in function, though one such as dblink can read any table.
                 first_day = gap["first_day"] if gap["reason"] == Reason.UNKNOWN_ROUTINE else None
                 if not self._is_settled(_in_full(gap["detail"], database, place.dialect), first_day):
                     yield BlindSpot("routine", gap["detail"], place, feeds)
+
+    @cached_property
+    def _paths(self) -> set[str]:
+        return set(filter(is_location, logged_names(self._store)))
+
+    def of_plans(self, plans: LoggedPlans, gaps: list[Row], absent: Collection[str]) -> Iterator[BlindSpot]:
+        """What Spark's jobs may use though their plans do not show it. Each goes by the name of its consumer."""
+        for plan in filter(self._ran, plans.optimised()):
+            views = plans.views_over(plan.reads).difference(absent, plan.writes)
+            # The optimiser removes a table that gives no column and no row, as after some outer joins, with no trace.
+            reach = plan.reads | views if plans.has_better_settings(plan) else None
+            until = Time(micros(plan.last_seen))
+            yield BlindSpot("optimised", plan.consumer, PATHS, (), reach, until, spares=plan.writes - plan.reads)
+            yield BlindSpot("hidden_view", plan.consumer, PATHS, plan.writes, views)
+        for plan in filter(self._ran, plans.cut()):
+            yield BlindSpot("cut_list", plan.consumer, PATHS, (), plan.reads)
+        from_driver = {gap["shape_id"]: gap for gap in gaps if has_rows_from_driver(gap)}
+        for plan in filter(self._ran, plans):
+            if plan.writes and (views := plans.views_named(plan)):
+                yield BlindSpot(
+                    "through_view", plan.consumer, PATHS, plan.writes, views, example=", ".join(sorted(views))
+                )
+            if columns := plans.maybe_named(plan):
+                yield BlindSpot("star", plan.consumer, PATHS, (), {each.asset for each in columns}, columns=columns)
+            if gap := from_driver.get(plan.shape_id):
+                columns, example = plans.fetched_by(plan.consumer), ", ".join(sorted(plan.writes))
+                assets = {each.asset for each in columns}
+                yield BlindSpot("driver", _name(gap, ""), PATHS, plan.writes, assets, None, example, columns=columns)
+
+    def _ran(self, plan: Plan) -> bool:
+        return (self.first or date.min) <= plan.last_seen.date() and plan.first_seen.date() <= (self.last or date.max)
 
     def _is_settled(self, routine: str, first_called: date | None) -> bool:
         """Whether a routine is the engine's own, or an export shows that it is not there."""
@@ -226,6 +269,11 @@ def _plain(rows: Any) -> Iterator[tuple[Any, ...]]:
 def names_of(gap: Row) -> set[str]:
     """The names by which the configuration means a gap's statements."""
     return {gap["detail"]} if _is_call(gap) else {_name(gap, file) for *_, file in gap["places"]} or {_name(gap, "")}
+
+
+def cause_of(gap: Row) -> str:
+    """A gap's reason; or for a plan that is cut, the words that name the setting."""
+    return str(gap["detail"].partition(", in a write")[0] if gap["reason"] == Reason.CUT_PLAN else gap["reason"])
 
 
 def _is_call(gap: Row) -> bool:

@@ -10,29 +10,36 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import date, datetime
 from functools import cache, cached_property
 from itertools import chain, filterfalse
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from lineage_miner.assets.matching import AssetNames, escaped
+from lineage_miner.assets.matching import AssetNames, escaped, matches
 from lineage_miner.assets.names import is_location
 from lineage_miner.config import Assumed, Assumption
+from lineage_miner.core.model import STAR
 from lineage_miner.core.wording import clean, listed
-from lineage_miner.graph.blind_spots import FORMAT_WITH_DEFINITIONS, BlindSpot, BlindSpots, names_of
+from lineage_miner.graph.blind_spots import FORMAT_WITH_DEFINITIONS, BlindSpot, BlindSpots, cause_of, names_of
 from lineage_miner.graph.databases import PATHS, Database
 from lineage_miner.graph.declared_edges import DeclaredEdges
-from lineage_miner.graph.names import logged_names
+from lineage_miner.graph.names import Node, logged_names
 from lineage_miner.graph.relevant_gaps import RelevantGaps, as_shown
 from lineage_miner.graph.sequences import owners_of_sequences_in_use
 from lineage_miner.graph.walk import Row
 from lineage_miner.store.reader import StoreReader
 
-Claim = Literal["dependents", "readers", "writers", "sources"]
-"""What some assets are claimed to have no others of. Dependents are readers, writers, and whatever blocks a drop."""
-_OF_READS = ("dependents", "readers")
+Claim = Literal["dependents", "readers", "copies", "writers", "sources"]
+"""What some assets are claimed to have no others of.
+
+Dependents are readers, writers, and whatever blocks a drop. Copies are wherever their values go, by whatever name.
+"""
+_OF_READS = ("dependents", "readers", "copies")
 _EARLIEST, _LATEST = -math.inf, math.inf
 _LAST_PART = re.compile(r'(?<=\.)[^."]+(?:\.\*)?$|(?<=_)[\da-f]{8}$')
 _MOST_NAMED, _MOST_PATTERNS = 3, 5
 _LONGEST_NAME = 200
 _SEE_GAPS = "`lineage-miner gaps` has the remedy"
+_SET_SPARK = (
+    "Give it spark.sql.ui.explainMode=extended with spark.sql.debug.maxToStringFields=10000, and mine its next run"
+)
 
 
 class _Kind(NamedTuple):
@@ -42,6 +49,9 @@ class _Kind(NamedTuple):
     reason: str
     problem: str
     remedy: str = "Run `lineage-miner collect URL`, or mine a dump of the DDL"
+    against: tuple[Claim, ...] = get_args(Claim)
+    """For a kind of blind spot, the claims that it could undo."""
+    is_of_columns: bool = False
 
 
 _KINDS = {
@@ -85,6 +95,35 @@ _KINDS = {
         "plain_table", "an overwrite may have spared partitions",
         "INSERT OVERWRITE may have replaced only some partitions, so that earlier sources still feed {}",
         "Run `lineage-miner collect URL`, if it has no partitions",
+        ("readers", "copies", "writers", "sources"),  # it hides rows that were copied, and no reader
+    ),
+    "hidden_view": _Kind(
+        "names_nothing_else", "Spark's logging settings hide views",
+        "Spark's plans name no view under its default settings, so a job may have read through one: {}", _SET_SPARK,
+        ("dependents", "readers"),
+    ),
+    "through_view": _Kind(
+        None, "Spark's edges skip views", "Spark's edges start at the tables beneath a view, and a job writes from {}",
+        "Name those tables in the rule", (),
+    ),
+    "optimised": _Kind(
+        "names_nothing_else", "Spark's logging settings hide what is pruned",
+        "Spark logged only optimised plans, without the columns and tables that a job names to no effect: {}",
+        _SET_SPARK, ("dependents",),
+    ),
+    "cut_list": _Kind(
+        "names_nothing_else", "Spark's logging settings cut lists",
+        "Spark cut a list of the columns that a job names: {}", _SET_SPARK, ("dependents",), is_of_columns=True,
+    ),
+    "star": _Kind(
+        "names_nothing_else", "a job may list it",
+        "A plan does not tell whether its job lists a column that it goes on to leave, or takes it by a `*`: {}",
+        "Look for the column in the job's code", ("dependents",), is_of_columns=True,
+    ),
+    "driver": _Kind(
+        "uses_no_other_table", "a job's driver makes rows",
+        "A job's own code makes rows, perhaps of what it has fetched, and writes them to {}",
+        "Check by hand where it takes them from", ("copies", "sources"),
     ),
     "sequence": _Kind(
         "has_no_other_dependents", "its sequence is in use", "Queries draw from {detail}, which goes with {}",
@@ -164,29 +203,42 @@ class Doubts(RelevantGaps):
         assets: Iterable[str],
         claim: Claim,
         *,
-        columns: bool = False,
+        columns: bool | Collection[Node] = False,
         coming_from: Iterable[str] | None = None,
         first: date | None = None,
         last: date | None = None,
     ) -> Doubted:
         """What counts against a claim about some assets, by the logs from `first` to `last`.
 
-        `columns` is for a claim about their columns. `coming_from` narrows a claim about sources to these.
+        `columns` is for a claim about all their columns, or some. `coming_from` narrows a claim about sources to these.
         """
         homes, starts = self._by_database(assets), None if coming_from is None else self._by_database(coming_from)
         if not homes:
             return Doubted([], [], [])
         window, groups = self._window(first, last or (self._moment.date() if self._moment else None))
         everything = set[str]().union(*homes.values(), *(starts or {}).values())
-        gaps = list(filter(window.holds, self.in_full(everything, columns=columns, reads=claim in _OF_READS)))
-        found = list(self._naming([gap for gap in gaps if claim != "readers" or columns or gap["hides_reads"]]))
+        gaps = list(filter(window.holds, self.in_full(everything, columns=bool(columns), reads=claim in _OF_READS)))
+        is_of_reads = claim in ("readers", "copies") and not columns
+        found = list(self._naming([gap for gap in gaps if gap["hides_reads"] or not is_of_reads]))
         if self._store.published["store_format"] < FORMAT_WITH_DEFINITIONS:
             found.append(Doubt("store", (), everything))
         else:
-            found += (each for group in groups.items() for each in _reached(window, *group, claim, homes, starts))
+            for group, spots in groups.items():
+                if claim in (kind := _KINDS[group.kind]).against and (columns or not kind.is_of_columns):
+                    found += _reached(window, group, _using(spots, columns), claim, homes, starts)
             found += (each for home in homes.items() for each in self._unseen(window, *home, claim))
-        assumed = sorted({clean(str(each.assumption)) for each in found if each.assumption})
-        return Doubted(_merged(each for each in found if not each.assumption), assumed, list(map(as_shown, gaps)))
+        return _doubted(found, gaps)
+
+    def of_views(self, targets: set[str], sources: set[str], gates: set[str]) -> Doubted:
+        """What counts against a claim that some views feed none of the targets, or that flows go through some."""
+        sought, found = {"hidden_view": sources | gates, "through_view": sources}, []
+        for group, spots in self._window(None, self._moment.date() if self._moment else None)[1].items():
+            for spot in spots if group.kind in sought else ():
+                if sought[group.kind].intersection(spot.reads or ()) and (
+                    fed := targets.intersection(spot.feeds or ())
+                ):
+                    found.append(Doubt(group.kind, [spot.name], fed, "", [spot.example or spot.name], group.assumption))
+        return _doubted(found, [])
 
     def _by_database(self, assets: Iterable[str]) -> _Homes:
         homes = defaultdict(set)
@@ -198,13 +250,13 @@ class Doubts(RelevantGaps):
         window, groups = BlindSpots(self._store, self.databases, self._moment, first, last), defaultdict(list)
         hiding = [gap for gap in self._gaps if gap["hides_names"] and not gap["hides_only_columns"]]
         spots = (*window.relations(self._absent), *window.routines(), *window.statements(hiding), *window.overwrites())
-        for spot in spots:
+        for spot in (*spots, *window.of_plans(self.plans, self._gaps, self._absent)):
             groups[_Group(spot.kind, spot.database, self._assumption(spot.kind, spot.name))].append(spot)
         return window, groups
 
     def _naming(self, gaps: list[Row]) -> Iterator[Doubt]:
-        for gap in (gap for gap in gaps if gap["names"]):
-            examples = [f"{asset} ({gap['reason']})" for asset in gap["names"]]
+        for gap in (gap for gap in gaps if gap["names"] and not gap["hides_only_links"]):
+            examples = [f"{asset} ({cause_of(gap)})" for asset in gap["names"]]
             for name in names_of(gap):
                 yield Doubt("gap", [name], {*gap["names"]}, "", examples, self._assumption("gap", name))
 
@@ -248,6 +300,9 @@ class Doubts(RelevantGaps):
         """Each name of which something is assumed, with the first entry that says so."""
         if not (entries := [each for each in self._store.assumptions if each.that == that]):
             return {}
+        if that == "names_nothing_else":
+            consumers = {plan.consumer for plan in self.plans}
+            return {name: entry for entry in entries[::-1] for name in consumers if matches(entry.of, name)}
         indexes = [AssetNames([*logged_names(self._store), *self._declared.assets()], self._store.systems)]
         if that == "uses_no_other_table":
             routines = self._store.totals("unknown_calls", ["routine"], {})["routine"].to_pylist()
@@ -265,6 +320,21 @@ def together(answers: Collection[Doubted]) -> Doubted:
     assumed = sorted({quote for each in answers for quote in each.assumed})
     named_first = sorted(gaps.values(), key=lambda gap: not gap["names"])
     return Doubted(_merged(doubt for each in answers for doubt in each.doubts), assumed, named_first)
+
+
+def _doubted(found: list[Doubt], gaps: list[Row]) -> Doubted:
+    assumed = sorted({clean(str(each.assumption)) for each in found if each.assumption})
+    return Doubted(_merged(each for each in found if not each.assumption), assumed, list(map(as_shown, gaps)))
+
+
+def _using(spots: list[BlindSpot], columns: bool | Collection[Node]) -> list[BlindSpot]:
+    """The blind spots less those that are known to use only other columns."""
+    if isinstance(columns, bool) or not columns:
+        return spots
+    wholes = {node.asset for node in columns if node.column in (None, STAR)}
+    return [
+        spot for spot in spots if spot.columns is None or any(n in columns or n.asset in wholes for n in spot.columns)
+    ]
 
 
 def _merged(doubts: Iterable[Doubt]) -> list[Doubt]:
@@ -286,8 +356,6 @@ def _reached(
     window: BlindSpots, group: _Group, spots: list[BlindSpot], claim: Claim, homes: _Homes, starts: _Homes | None
 ) -> Iterator[Doubt]:
     """Those of some blind spots that count against a claim, with the assets that each could reach."""
-    if (group.kind, claim) == ("overwrite", "dependents"):  # it hides rows that were copied, and no reader
-        return
     if claim in _OF_READS:
         pairs = list(_reading(window, spots, group.within(homes)))
     else:
@@ -305,14 +373,15 @@ def _reached(
 def _reading(window: BlindSpots, spots: list[BlindSpot], near: set[str]) -> Iterator[tuple[list[BlindSpot], set[str]]]:
     """Some blind spots, with those of the assets in their reach that they could read."""
     yield from (([spot], near.intersection(spot.reads)) for spot in spots if spot.reads)
-    spots = [spot for spot in spots if spot.reads is None and (spot.kind == "triggers" or near != {spot.name})]
+    spots = [spot for spot in spots if spot.reads is None and not near.issubset(spot.spares)]
     if near and any(spot.first_used for spot in spots):
         made = {asset: window.created.get(asset, _EARLIEST) for asset in near}
         oldest = min(made.values())
         spots = [spot for spot in spots if oldest <= (spot.first_used or _LATEST)]
         youngest = max((spot.first_used or _LATEST for spot in spots), default=_EARLIEST)
         near = {asset for asset in near if made[asset] <= youngest}
-    yield spots, near - {spots[0].name} if len(spots) == 1 and spots[0].kind != "triggers" else near
+    spared = (asset for spot in spots[:1] for asset in spot.spares if all(asset in each.spares for each in spots))
+    yield spots, near.difference(spared)
 
 
 def _patterns(names: Collection[str]) -> list[str]:

@@ -12,11 +12,12 @@ from lineage_miner.assets.generated import DBT_BUILD
 from lineage_miner.assets.locations import dataset_at
 from lineage_miner.assets.matching import Mentions
 from lineage_miner.assets.names import AssetName, is_location
-from lineage_miner.core.dialects import DIALECTS, Dialect
+from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN, Dialect
 from lineage_miner.core.model import Gap, Reason
 from lineage_miner.graph.coverage import gaps_in_full, gaps_of_exports
 from lineage_miner.graph.databases import Database, Databases
 from lineage_miner.graph.declared_edges import DeclaredEdges
+from lineage_miner.graph.logged_plans import LoggedPlans, hidden_by
 from lineage_miner.graph.names import logged_names
 from lineage_miner.graph.walk import Row
 from lineage_miner.parse.ir import Define, Effects, decode, names_in
@@ -31,7 +32,7 @@ _REASONS = {reason.value: reason for reason in Reason}
 _BEFORE_A_VALUE = ("select", "where", "and", "or", "by", "having", "when")
 _BEFORE_NAMES = re.compile("; it names |^near ")
 _NAME_IN_PROSE = re.compile(r"[\w@/*\"][^\s,;()'`\[\]]*(?<![.:])")
-_HIDES = ("hides_names", "hides_reads", "hides_only_columns")
+_HIDES = ("hides_names", "hides_reads", "hides_only_columns", "hides_only_links", "hides_only_paths")
 _DEEPEST_QUOTING = 8
 _SHOWN = "reason detail statements first_day last_day file line statement remedy names".split()
 
@@ -50,6 +51,7 @@ class RelevantGaps:
     def __init__(self, store: StoreReader, moment: datetime | None, declared: DeclaredEdges) -> None:
         self._store, self._moment, self._declared = store, moment, declared
         self.databases = Databases(store, moment)
+        self.plans = LoggedPlans(store, self.databases, moment)
 
     def about(self, assets: Iterable[str], *, columns: bool = False, reads: bool = True) -> list[Row]:
         """Each gap with the assets that it `names`. One that names none could concern any in its reach, and comes last.
@@ -62,12 +64,15 @@ class RelevantGaps:
         """The same gaps as `about` gives, each with its days and with what it hides."""
         named: dict[int, list[str]] = defaultdict(list)
         homes: set[Database] = set()
+        has_paths = False
         for asset in assets if self._gaps else ():
+            has_paths |= is_location(asset)
             homes.add(home := self.databases.of(asset))
             for index in self._mentions.of(asset):
                 named[index] += [asset] * (is_location(asset) or self._reaches(index, home))
         named = {index: names for index, names in named.items() if names}
         blind = (at for at in self._blind[reads] if not homes or any(self._reaches(at, home) for home in homes))
+        blind = (at for at in blind if has_paths or not homes or not self._gaps[at]["hides_only_paths"])
         found = [
             gap | {"names": sorted(set(named.get(index, ())))}
             for index in sorted({*named, *blind})
@@ -89,13 +94,18 @@ class RelevantGaps:
     @cached_property
     def _gaps(self) -> list[Row]:
         gaps = [*gaps_in_full(self._store, self._moment), *gaps_of_exports(self._store, self._moment)]
+        gaps = [gap for gap in gaps if not self.plans.settles(gap)]
         for gap in gaps:
             text, reason = gap["statement"], _REASONS.get(gap["reason"])
             is_masked = text is None or MASKED_NAME in f"{text} {gap['detail']}"
             gap["may_write"] = not (text and is_query(text))
-            gap["hides_only_columns"] = reason is not None and reason.hides_only_columns
-            gap["hides_reads"] = reason is None or reason.hides_reads
-            gap["hides_names"] = is_masked or reason is None or reason.hides_names
+            most = hidden_by(gap, next((dialect for dialect, *_ in gap["places"]), None))
+            hides_assets = most in (None, "paths")
+            gap["hides_only_columns"] = most == "columns" or (reason is not None and reason.hides_only_columns)
+            gap["hides_only_links"] = most == "links" or self.plans.only_declares(gap["shape_id"])
+            gap["hides_only_paths"] = most == "paths"
+            gap["hides_reads"] = hides_assets and (reason is None or reason.hides_reads)
+            gap["hides_names"] = hides_assets and (is_masked or reason is None or reason.hides_names)
         blind = {gap["shape_id"] for gap in gaps if gap["hides_names"] and gap["may_write"]} - {None}
         written = set(self._store.totals("runs", ["shape_id"], {}, [Among("shape_id", blind)])["shape_id"].to_pylist())
         of_files = {"may_write": True, "days": {}, "places": []} | dict.fromkeys(_HIDES, False)
@@ -124,6 +134,8 @@ class RelevantGaps:
     def _in_detail(self, gap: Row) -> Iterator[AssetName]:
         """The names in a gap's detail, which the replay may have met in a view or a routine. The rest is prose."""
         prose, *lists = _BEFORE_NAMES.split(gap["detail"])
+        if self.plans.has(gap.get("shape_id")):  # its effects name all that it uses
+            return
         yield from (AssetName.parse(name) for names in lists for name in names.split(", "))
         reason = _REASONS.get(gap["reason"])
         for place, written in enumerate(_NAME_IN_PROSE.findall(prose)):
@@ -162,7 +174,7 @@ def _in_shape(shape: Row | None, hides_names: bool) -> Iterator[AssetName]:
     for name in names_in(effects):
         if name.space in ("table", "stage", "location"):
             yield AssetName("location" if name.space == "location" else "table", "", name.parts)
-    if hides_names or not effects or _has_gap(effects):
+    if shape["dialect"] != SPARK_PLAN.name and (hides_names or not effects or _has_gap(effects)):
         text = taken_apart(shape["text"])[0]
         yield from _in_text(text, DIALECTS.get(shape["dialect"], DIALECTS["ansi"]), _DEEPEST_QUOTING)
 

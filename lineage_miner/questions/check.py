@@ -14,7 +14,7 @@ from lineage_miner.core.errors import ConfigError, UnknownNameError
 from lineage_miner.core.model import STAR
 from lineage_miner.core.yaml import Duration, Section, Text, Texts, YamlFile
 from lineage_miner.declared.declarations import Patterns
-from lineage_miner.graph.doubts import Doubted
+from lineage_miner.graph.doubts import Doubted, together
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.retained_values import STILL, RetainedValues
 from lineage_miner.graph.snapshot import Snapshot
@@ -156,8 +156,12 @@ def _no_path(
 ) -> _Judged:
     """What flows from the sources to the targets other than through the gates."""
 
+    whole_gates = {node.asset for node in gates if not node.column}
+
     def is_open(near: Node, hop: Hop, far: Node) -> bool:
-        return far not in gates and Node(far.asset) not in gates
+        if far in gates or Node(far.asset) in gates:
+            return False
+        return not whole_gates or whole_gates.isdisjoint(_views_on(snapshot, near, hop))
 
     sources, targets = ({node for node in ends if is_open(node, Hop(""), node)} for ends in (sources, targets))
     if not sources or not targets:
@@ -192,7 +196,14 @@ def _no_path(
     feeding = aimed_at | {node.asset for node in tracer.reach(map(Node, aimed_at), "upstream", passes=is_open)}
     of_columns = by_column or any(node.column for node in sources)
     doubted = snapshot.doubts.of(feeding, "sources", columns=of_columns, coming_from=on_the_way)
-    return _Judged(list((left_over | found).values()), doubted)
+    of_views = snapshot.doubts.of_views(feeding, {node.asset for node in sources}, whole_gates)
+    return _Judged(list((left_over | found).values()), together([doubted, of_views]))
+
+
+def _views_on(snapshot: Snapshot, source: Node, hop: Hop) -> set[str]:
+    """The views that an edge of Spark's goes through, or may."""
+    columns = [] if source.column in (None, STAR) else [str(source.column)]
+    return snapshot.doubts.plans.read_through(source.asset, columns, [hop.shape_id])
 
 
 def _through_no_column(snapshot: Snapshot, tables: set[Node], is_open: Passes) -> Reached:
@@ -320,17 +331,23 @@ def _layers(snapshot: Snapshot, test: Layers) -> _Judged:
         level |= dict.fromkeys(_assets_meant(snapshot, patterns).difference(level), index)
     names = [f"the layer of {patterns[0]}" for patterns in test.order]
     nodes = [Node(asset) for asset in level]
-    hops = snapshot.tracer.hops(nodes, "upstream")
+    hops, views = snapshot.tracer.hops(nodes, "upstream"), {asset for asset in level if snapshot.type(asset) == "view"}
 
     def violations(asset: str) -> Iterator[Finding]:
         own = level[asset]
-        for source in {hop.far for hop in hops[Node(asset)]} - allowed - snapshot.tracer.former_names(asset):
+        direct = {
+            hop.far
+            for hop in hops[Node(asset)]
+            if not any(level.get(view) == own - 1 for view in _views_on(snapshot, Node(hop.far), hop))
+        }
+        for source in direct - allowed - snapshot.tracer.former_names(asset):
             other = level.get(source)
             if other != (own - 1 if own else None) and not (test.within and other == own):
                 place = "in no layer" if other is None else "in its own layer" if other == own else f"in {names[other]}"
                 yield Finding(asset, f"{asset} reads {source}, which is {place}", [source, asset])
 
-    return _Judged([each for asset in level for each in violations(asset)], snapshot.doubts.of(level, "sources"))
+    doubted = [snapshot.doubts.of(level, "sources"), snapshot.doubts.of_views({*level}, set(), views)]
+    return _Judged([each for asset in level for each in violations(asset)], together(doubted))
 
 
 def _critical(snapshot: Snapshot, test: Critical) -> _Judged:

@@ -79,8 +79,8 @@ def sensitive(snapshot: Snapshot, name: str | None = None, label: str | None = N
     stays = list(_Spreading(snapshot, _origins(snapshot, node, label)).stays())
     places = [*(stay.place for stay in stays if not stay.is_over), *_readers(snapshot, stays)]
     places.sort(key=lambda p: (p["label"], p["origin"], p["depth"], p["asset"], p["column"] or "", p["consumer"] or ""))
-    holders = {place["asset"] for place, *_ in stays if place["status"] != "stopped"}
-    doubted = snapshot.doubts.of(holders, "readers", columns=True)
+    holders = {Node(place["asset"], place["column"]) for place, *_ in stays if place["status"] != "stopped"}
+    doubted = snapshot.doubts.of({node.asset for node in holders}, "copies", columns=holders)
     gaps = [*map(gap_of_a_name, filter(None, (caution, *_stray_labels(snapshot)))), *doubted.gaps]
     return Spread(places, gaps, doubted.sentences, doubted.assumed)
 

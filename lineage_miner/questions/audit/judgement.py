@@ -17,6 +17,7 @@ from lineage_miner.declared.declarations import CONTRACTS, Consumer, Declaration
 from lineage_miner.declared.recognition import Reader, Recogniser
 from lineage_miner.graph.declared_edges import DeclaredEdges
 from lineage_miner.graph.edges import valid_at
+from lineage_miner.graph.logged_plans import LoggedPlans
 from lineage_miner.graph.names import logged_names
 from lineage_miner.questions.audit.findings import FindingIds
 from lineage_miner.questions.audit.reads import Read, Window
@@ -138,12 +139,21 @@ class Judgement:
     """Each has only the columns that were not declared."""
     set_aside: dict[str, set[Pair]] = field(default_factory=lambda: defaultdict(set))
     uses: dict[DeclaredRead, list[Read]] = field(default_factory=lambda: defaultdict(list))
+    views: set[str] = field(default_factory=set)
+    """The declared views through which Spark's jobs are taken to have read."""
 
 
 class Judge:
     def __init__(
-        self, today: date, consumers: Iterable[Consumer], assets: Assets, recogniser: Recogniser, writers: Writers
+        self,
+        today: date,
+        consumers: Iterable[Consumer],
+        assets: Assets,
+        recogniser: Recogniser,
+        writers: Writers,
+        plans: LoggedPlans,
     ) -> None:
+        self._plans = plans
         self._today = today
         self._assets = assets
         self._recogniser = recogniser
@@ -167,6 +177,7 @@ class Judge:
                 judgement.set_aside[rule].add((read.reader.consumer, read.asset))
                 continue
             judgement.judged.append(read)
+            judgement.views.update(asset for asset, _ in covering if asset not in (*read.via, read.asset))
             if not covering:
                 judgement.undeclared.append(read)
             elif all(asset == read.asset and declared.columns for asset, declared in covering):
@@ -185,11 +196,12 @@ class Judge:
 
     def _covering(self, read: Read) -> list[tuple[str, DeclaredRead]]:
         """The declarations of the asset itself, or of a view on the way to it."""
+        views = sorted(self._plans.read_through(read.asset, read.columns, read.shape_ids))  # a plan reads the tables
         return [
             (asset, declared)
             for group in self._recogniser.groups(read.reader)
             if group[0].match.account or not self._is_pasted(read.reader)
-            for asset in (*read.via, read.asset)
+            for asset in (*read.via, *views, read.asset)
             for pattern in self._patterns.get(asset, ())
             for consumer, declared in self._by_pattern(group).get(pattern, ())
             if read.last_seen.date() <= consumer.last_day_of(declared)

@@ -17,6 +17,7 @@ from lineage_miner.core.model import Reason
 from lineage_miner.core.wording import listed
 from lineage_miner.declared.declarations import Settings
 from lineage_miner.declared.recognition import Reader
+from lineage_miner.graph.logged_plans import hidden_by
 from lineage_miner.questions.audit.findings import Coverage
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition
@@ -125,9 +126,10 @@ def _hiding(store: StoreReader, first: date, last: date) -> Counter[str | None]:
     """By account, the statements that may have read something unknown."""
     harmless = {reason.value for reason in Reason if not reason.hides_reads}
     hiding: Counter[str | None] = Counter()
+    by = ["reason", "detail", "dialect", "shape_id", "account"]
     for when in (Between("day", first, last), Among("day", [None])):
-        for gap in store.totals("gaps", ["reason", "account"], {"statements": "sum"}, [when]).to_pylist():
-            if gap["reason"] not in harmless:
+        for gap in store.totals("gaps", by, {"statements": "sum"}, [when]).to_pylist():
+            if gap["reason"] not in harmless and not hidden_by(gap, gap["dialect"]):
                 hiding[gap["account"]] += gap["statements"]
     return hiding
 

@@ -11,7 +11,7 @@ from lineage_miner.assets.matching import escaped
 from lineage_miner.core.model import Severity
 from lineage_miner.declared.declarations import Declarations
 from lineage_miner.declared.recognition import Recogniser
-from lineage_miner.graph.doubts import Doubted
+from lineage_miner.graph.doubts import Doubted, Doubts
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.questions.audit.declaration_findings import DeclarationFindings, cautions, unmatched
 from lineage_miner.questions.audit.exemptions import Baseline, with_waivers
@@ -94,7 +94,8 @@ def run_audit(
     assets, recogniser = Assets(store, declarations, window), Recogniser(declarations)
     reads = load_reads(store, window, declarations.shared_accounts)
     writers = Writers(store, window, reads)
-    judgement = Judge(today, declarations.consumers, assets, recogniser, writers).judge(reads)
+    doubts = Snapshot(store, window.as_of).doubts
+    judgement = Judge(today, declarations.consumers, assets, recogniser, writers, doubts.plans).judge(reads)
 
     untidy, notes = DeclarationFindings(store, window, assets, recogniser, declarations, judgement).review()
     found = ReadFindings(store, window, assets, recogniser, writers).findings(judgement) + untidy
@@ -109,7 +110,7 @@ def run_audit(
     notes[:0] = cautions(declarations, recogniser, judgement.judged)
     notes += unmatched(declarations, store, assets.names, reads)
     judged = _pairs(judgement.judged)
-    doubted = _hidden_readers(store, assets, window)
+    doubted = _hidden_readers(doubts, assets, judgement.views, window)
     return Audit(
         today, store.published["version"], window.first, window.last, window.coverage, settings.fail_on,
         inconclusive=(*window.doubts, *_doubts(reads, assets, declarations), *doubted.sentences),
@@ -129,10 +130,10 @@ def _pairs(reads: list[Read]) -> set[Pair]:
     return {(read.reader.consumer, read.asset) for read in reads}
 
 
-def _hidden_readers(store: StoreReader, assets: Assets, window: Window) -> Doubted:
-    """What could hide a reader of an asset in scope."""
+def _hidden_readers(doubts: Doubts, assets: Assets, views: set[str], window: Window) -> Doubted:
+    """What could hide a reader of an asset in scope, or of a view on which the judgement rests."""
     in_scope = (asset for asset in assets.names if assets.is_in_scope(asset) and asset not in assets.dropped)
-    return Snapshot(store, window.as_of).doubts.of(in_scope, "readers", first=window.first, last=window.last)
+    return doubts.of([*in_scope, *views], "readers", first=window.first, last=window.last)
 
 
 def _doubts(reads: list[Read], assets: Assets, declarations: Declarations) -> Iterator[str]:
