@@ -245,6 +245,8 @@ class Fetch(Node, frozen=True):
     query: Query
     unless_beneath: tuple[Name, ...] = ()
     """Relations whose tables it reads. It is left out if their definitions show as much."""
+    is_probe: bool = False
+    """Whether it asks for no rows, so that no `*` within it reads a column."""
 
 
 class Write(Node, frozen=True):

@@ -99,6 +99,7 @@ def _union_of(branches: list[Rows], union: Union, findings: Findings) -> Rows:
         rows.origins |= passed(all_origins(c for branch in branches for c in branch.columns.all), union.compares)
     if union.match == "filter":
         rows.columns.extend(branches[0].columns.all)
+        findings.misfits += len({len(branch.columns.all) for branch in branches if not branch.columns.open}) > 1
     elif union.match == "position":
         _by_position(branches, rows, findings)
     else:
@@ -122,6 +123,8 @@ def _by_position(branches: list[Rows], rows: Rows, findings: Findings) -> None:
             if [column.name == STAR for column in columns] == [column.name == STAR for column in first]:
                 width = len(first)
             rows.origins |= passed(all_origins(columns[width:]), "unplaced")
+        else:
+            findings.misfits += len(columns) != len(first)
         for stack, column in zip(stacks[:width], columns, strict=False):
             stack.append(column)
     rows.columns.extend(merged(stack[0].name, stack)._replace(excluded=stack[0].excluded) for stack in stacks)

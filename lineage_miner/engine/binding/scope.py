@@ -210,6 +210,8 @@ class Findings:
         """The origins of all that the query names. They must be there, even if nothing comes of them."""
         self.needed: set[Link] = set()
         """The origins that are needed in full though they may not reach the result, as where places are counted."""
+        self.misfits = 0
+        """How often the branches of a set operation differ in width."""
         self.is_partial = False
         """Whether a `*` within the query may have read a column for nothing, or a field is taken of one."""
         self.gaps: set[Gap] = set()

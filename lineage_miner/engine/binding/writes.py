@@ -26,6 +26,8 @@ class Bound(NamedTuple):
     applies: bool = True
     """False if the write turns out to set no column of this target."""
     calls: tuple[Call, ...] = ()
+    misfits: int = 0
+    """How often the branches of a set operation differ in width, as far as the schemas tell."""
 
 
 def bind(
@@ -76,6 +78,8 @@ def _with_columns(effect: Fetch | Write | Create, tables: Mapping[Name, Resolved
     kept = effect.used if isinstance(effect, Create) else None
     if is_sure and (findings.is_partial or kept is not None):
         reads, links = narrowed(findings, rows, kept, links)
+    if isinstance(effect, Fetch) and effect.is_probe:
+        reads = (read for read in reads if read.field is not None)
     if isinstance(effect, Write) and is_temporary(tables[effect.target].asset or ""):
         links = frozenset(map(_into_any_field, links))
     return Bound(
@@ -85,6 +89,7 @@ def _with_columns(effect: Fetch | Write | Create, tables: Mapping[Name, Resolved
         tuple(name for name, _ in placed if name),
         applies,
         tuple(findings.calls.values()),
+        findings.misfits,
     )
 
 

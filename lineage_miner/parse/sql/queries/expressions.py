@@ -10,11 +10,19 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from lineage_miner.core.dialects import Syntax
+from lineage_miner.core.fields import MIXED, FieldMap, then, usual_map
 from lineage_miner.core.model import How, NotUnderstoodError, Reason, chain
 from lineage_miner.parse.ir import EACH, Called, Generated, Item, Name, Select, Star, Struct, Use, Value, everything_in
 from lineage_miner.parse.sql.functions import is_built_in, may_be_overloaded
 from lineage_miner.parse.sql.queries.context import CALLED_BY_NAME, Context, function_name, spelling, unwrapped
-from lineage_miner.parse.sql.queries.structs import declared_type, is_struct, stands_for_a_scalar, ways_through
+from lineage_miner.parse.sql.queries.structs import (
+    MAY_KEEP_FIELDS,
+    declared_type,
+    is_struct,
+    stands_for_a_scalar,
+    step_through,
+    ways_through,
+)
 from lineage_miner.parse.sql.text.lexer import Token, closing, find, key_at, listed, split, word, words
 from lineage_miner.parse.sql.text.literals import DICTIONARY_FUNCTIONS
 from lineage_miner.parse.sql.text.names import name_from_text, table_name
@@ -343,25 +351,26 @@ def _plain_operator(kind: type) -> tuple[How, bool, tuple[str, ...]] | None:
 
 def _uses(roots: list[exp.Expr], context: Context, how: How = "copy", with_calls: bool = True) -> Iterator[Use]:
     # Not recursive: a chain of a thousand ORs is a tree a thousand deep.
-    pending: list[tuple[exp.Expr, How, bool]] = [(root, how, False) for root in reversed(roots)]
+    pending = [(root, how, False, usual_map(how)) for root in reversed(roots)]
     while pending:
-        node, how, masked = pending.pop()
+        node, how, masked, step = pending.pop()
         kind: type = type(node)
         if operator := _plain_operator(kind):
             how, masked = chain(operator[0], how), masked or operator[1]
             context.functions += operator[2]
             for child in node.iter_expressions(reverse=True):
                 if type(child) is not exp.Literal:
-                    pending.append((child, how, masked))
+                    pending.append((child, how, masked, _step(node, child, step, context)))
             continue
         if parts := _plain_column(node, context):
             if not _is_keyword(node, parts, context):
-                yield Use(parts, how, masked, is_scalar=_is_no_row(node, parts, context))
+                yield Use(parts, how, masked, is_scalar=_is_no_row(node, parts, context), step=_unusual(step, how))
             continue
         if isinstance(node, _USE_NOTHING):
             continue
         if use := _use(node, context):
-            yield Use(use.of, chain(use.how, how), masked, use.field, use.is_scalar)
+            how = chain(use.how, how)
+            yield Use(use.of, how, masked, use.field, use.is_scalar, step=_unusual(use.step or step, how))
             continue
         if isinstance(node, exp.Alias) and context.dialect.aliases == "before_columns":
             context.unselected.append(Item(context.column_name(node.args["alias"]), value_of(node.this, context)))
@@ -376,7 +385,18 @@ def _uses(roots: list[exp.Expr], context: Context, how: How = "copy", with_calls
             if isinstance(hidden.of, Select) and isinstance(call := hidden.of.source, Called):
                 yield from _passed_to(call, [(child, chain(role, how)) for child, role in steps], masked, context)
                 continue
-        pending += [(child, chain(role, how), masked) for child, role in reversed(steps)]
+        pending += [(c, chain(role, how), masked, _step(node, c, step, context)) for c, role in reversed(steps)]
+
+
+def _step(node: exp.Expr, operand: exp.Expr, above: FieldMap, context: Context) -> FieldMap:
+    """What a node, and then the expression above it, do with the fields of an operand."""
+    if not isinstance(node, MAY_KEEP_FIELDS):
+        return MIXED
+    return then(step_through(node, operand, context.dialect), above) or MIXED
+
+
+def _unusual(step: FieldMap, how: How) -> FieldMap | None:
+    return None if step == usual_map(how) else step
 
 
 def _sets_variable(node: exp.Expr) -> bool:
@@ -390,7 +410,12 @@ def _passed_to(call: Called, steps: list[Step], masked: bool, context: Context) 
         place = child.index or 0
         argument = (call.arguments[place].name if call.arguments else None) or str(place)
         for use in _uses([child], context, how):
-            yield replace(use, masked=use.masked or masked, passed_to=(*use.passed_to, (function, argument)))
+            yield replace(
+                use,
+                step=use.step and use.step._replace(is_intact=False),
+                masked=use.masked or masked,
+                passed_to=(*use.passed_to, (function, argument)),
+            )
 
 
 def _use(node: exp.Expr, context: Context) -> Use | None:
@@ -409,9 +434,13 @@ def _use(node: exp.Expr, context: Context) -> Use | None:
             query = replace(query, items=tuple(item for item in query.items if isinstance(item, Item)))
         return Use(query, "condition")
     if isinstance(node, _QUERIES):
-        return Use(context.query(node))
+        select = node.unnest() if isinstance(node, exp.Subquery) else node
+        has_one_field = select.text("kind") == "STRUCT" and len(select.expressions) == 1  # it is bound as that value
+        return Use(context.query(node), step=MIXED if has_one_field else None)
     if struct := _struct(node, context):
-        return Use(struct, "transformation")
+        is_named = all(isinstance(field, Star) or field.name for field in struct.fields)
+        is_named |= isinstance(node, exp.Struct) and context.dialect.has(Syntax.FIELDS_TAKE_NAMES)
+        return Use(struct, "transformation", step=None if is_named else MIXED)
     return None
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from lineage_miner.core.dialects import Syntax
+from lineage_miner.core.fields import INTACT
 from lineage_miner.core.model import Gap, NotUnderstoodError, Reason
 from lineage_miner.parse.ir import (
     Aliased,
@@ -79,7 +80,7 @@ def generated(node: exp.Expr, alias: str | None, names: tuple[str, ...], context
         if column.this
     )
     if context.dialect.has(Syntax.FLATTEN) and function == "explode":
-        outputs = _FLATTEN
+        outputs, source = _FLATTEN, _any_part(source)  # it may go through the keys of an object
     elif _ONE_COLUMN.fullmatch(function):
         is_called_value = "array_elements" in function or context.dialect.has(Syntax.SPLIT_GIVES_VALUE)
         outputs = ("value",) if is_called_value else (alias or function,)
@@ -92,7 +93,8 @@ def generated(node: exp.Expr, alias: str | None, names: tuple[str, ...], context
         for index, name in enumerate(names + outputs[len(names) :])
     )
     if outputs:  # a map explodes into key and value
-        return Generated(columns, source if "explode" in function and outputs is not _FLATTEN and not names else None)
+        has_more = "explode" in function and outputs is not _FLATTEN and not names
+        return Generated(columns, _any_part(source) if has_more else None)
     gap = None if _BUILT_IN.fullmatch(function) else Gap(Reason.TABLE_FUNCTION, function)
     if "_populate_record" in function and isinstance(row := next(call.iter_expressions(), None), exp.Cast):
         gap = Gap(Reason.UNSUPPORTED, f"the columns of a row type; it names {context.text(row.to)}")
@@ -116,8 +118,13 @@ def _is_method(call: exp.Expr, context: Context) -> bool:
 
 def element_of(array: exp.Expr, context: Context) -> Value:
     value = value_of(array, context, described=False)
-    uses = tuple(replace(use, how="transformation") if use.how == "copy" else use for use in value.uses)
-    return replace(value, uses=uses, text=f"unnest({context.text(array)})")
+    uses = (replace(u, how="transformation", step=u.step or INTACT) if u.how == "copy" else u for u in value.uses)
+    return replace(value, uses=tuple(uses), text=f"unnest({context.text(array)})")
+
+
+def _any_part(value: Value) -> Value:
+    """A value of which a column takes some part, and the query does not show which."""
+    return replace(value, uses=tuple(replace(u, step=u.step and u.step._replace(is_intact=False)) for u in value.uses))
 
 
 def _unnest(node: exp.Unnest, alias: str | None, names: tuple[str, ...], context: Context) -> Generated:
@@ -135,12 +142,12 @@ def _unnest(node: exp.Unnest, alias: str | None, names: tuple[str, ...], context
         may_have_fields = len(arrays) == 1 and has_structs(node, alias or "unnest") is not False
         return Generated((*named, *position), arrays[0] if may_have_fields else None)
     if len(arrays) == 1:  # a map, or an array of rows, fills several columns
-        arrays *= len(names)
+        arrays = [_any_part(arrays[0])] * len(names) if names[1:] else arrays
     if len(arrays) < len(names):  # only their types say which of them fill several columns
         gap = Gap(Reason.AMBIGUOUS_COLUMN, "which argument of UNNEST fills which column")
         unplaced = combined(node.expressions, context, "unplaced")
         last = unplaced if context.dialect.has(Syntax.UNNEST_TAKES_FEWER_NAMES) else arrays[-1]
-        arrays = [arrays[0], *[unplaced] * (len(names) - 2), last]
+        arrays = [*map(_any_part, (arrays[0], *[unplaced] * (len(names) - 2), last))]
         return Generated((*map(Item, names, arrays), *position), gap=gap)
     padded = names + (None,) * (len(arrays) - len(names))
     return Generated((*map(Item, padded, arrays), *position))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from lineage_miner.core.dialects import Aliases, Syntax
+from lineage_miner.core.fields import PRESENT, then, usual_map
 from lineage_miner.core.model import How, NotUnderstoodError, Reason
 from lineage_miner.parse.ir import (
     Aliased,
@@ -226,7 +227,9 @@ def _clauses(node: exp.Select, context: Context) -> Iterator[Clause]:
     if context.dialect.has(Syntax.GENERATORS_IN_SELECT):
         calls = (item.this if isinstance(item, exp.Alias | exp.Aliases) else item for item in node.expressions)
         if arrays := [call.this for call in calls if isinstance(call, exp.Explode | exp.Inline)]:
-            yield Clause("join", combined(arrays, context), (), usual)
+            value = combined(arrays, context)
+            counted = (replace(use, step=then(use.step or usual_map(use.how), PRESENT)) for use in value.uses)
+            yield Clause("join", replace(value, uses=tuple(counted)), (), usual)
     if connect := args.get("connect"):
         yield Clause("join", combined(list(connect.iter_expressions()), context))
     if group := args.get("group"):

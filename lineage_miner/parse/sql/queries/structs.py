@@ -6,6 +6,8 @@ import re
 
 from sqlglot import exp
 
+from lineage_miner.core.dialects import Dialect, Syntax
+from lineage_miner.core.fields import INTACT, MIXED, PRESENT, FieldMap, path_of
 from lineage_miner.parse.sql.queries.context import CALLED_BY_NAME, function_name
 
 _MAY_BE_STRUCTS = (exp.Column, exp.Dot, exp.Subquery, exp.Select, exp.Null)
@@ -24,6 +26,23 @@ _TAKE_STRUCTS = (
     exp.Count,
 )  # fmt: skip
 _MAY_TAKE_STRUCTS = re.compile(r"json|j_s_o_n|xml|x_m_l|array|struct|^format$|typeof")
+_CHANGE_OR_COMPARE = (
+    exp.Distinct, exp.Cast, exp.Max, exp.Min, exp.ArrayDistinct, exp.ArrayUniqueAgg, exp.ArraySort, exp.Concat,
+    exp.DPipe, exp.Nullif,
+)  # fmt: skip
+"""Structs pass through these, but their fields may get other names, or may all play a part."""
+_WRAP = (exp.Alias, exp.Subquery, exp.Filter, exp.WithinGroup)
+MAY_KEEP_FIELDS = (
+    *_PASS_THEIR_FIRST,
+    *_PASS_ANY,
+    *_CHOOSE,
+    *_WRAP,
+    exp.Lag,
+    exp.Lead,
+    exp.JSONExtract,
+    exp.Is,
+    exp.ArraySize,
+)
 _GIVE_SCALARS = (exp.GenerateSeries, exp.GenerateDateArray, exp.GenerateTimestampArray, exp.Split, exp.RegexpExtractAll)
 
 
@@ -42,6 +61,34 @@ def _passed_on(node: exp.Expr) -> list[exp.Expr] | None:
     if isinstance(node, exp.Lag | exp.Lead):
         return [child for child in node.iter_expressions() if child.arg_key != "offset"]
     return list(node.iter_expressions()) if isinstance(node, _PASS_ANY) else None
+
+
+def step_through(node: exp.Expr, operand: exp.Expr, dialect: Dialect) -> FieldMap:
+    """What an operator or a function does with the fields of one of its operands."""
+    is_first = operand is node.this
+    if isinstance(node, exp.Is | exp.ArraySize):
+        is_null_test = isinstance(node.expression, exp.Null) and not dialect.has(Syntax.NULL_TESTS_FIELDS)
+        return PRESENT if is_first and (is_null_test or isinstance(node, exp.ArraySize)) else MIXED
+    if isinstance(node, exp.JSONExtract):
+        return _json_path(node.expression) if is_first and node.args.get("variant_extract") else MIXED
+    if isinstance(node, exp.Bracket):  # a key is masked or computed, so only a position is sure to name no field
+        is_position = all(e.is_number or (node.args.get("offset") == 0 and not e.is_string) for e in node.expressions)
+        return INTACT if is_first and is_position else MIXED
+    if isinstance(node, _WRAP):
+        return INTACT if is_first else MIXED
+    passing = None if isinstance(node, _CHANGE_OR_COMPARE) else _passed_on(node)
+    return INTACT if any(each is operand for each in passing or ()) else MIXED
+
+
+def _json_path(path: exp.Expr) -> FieldMap:
+    """The step of `v:a.b[0].c`, as far as its keys are not masked."""
+    keys: list[str] = []
+    for part in path.expressions[1:] if isinstance(path, exp.JSONPath) else [path]:
+        if isinstance(part, exp.JSONPathKey) and isinstance(part.this, str) and part.this != "?":
+            keys.append(part.this.lower())
+        elif not (isinstance(part, exp.JSONPathSubscript) and isinstance(part.this, int | exp.JSONPathWildcard)):
+            return FieldMap(path_of(*keys))
+    return FieldMap(path_of(*keys), "", True)
 
 
 def ways_through(node: exp.Expr) -> int:

@@ -54,8 +54,8 @@ from lineage_miner.parse.sql.statements.copy import option_files
 from lineage_miner.parse.sql.statements.cursor import Cursor, starts_cte, starts_query
 from lineage_miner.parse.sql.statements.variables import table_type
 from lineage_miner.parse.sql.text.lexer import KEYWORDS, MASKED_STRING, Token, closing, find, key_at, word, words
-from lineage_miner.parse.sql.text.literals import asks_for_no_rows
 from lineage_miner.parse.sql.text.names import read_name
+from lineage_miner.parse.sql.text.probes import asks_for_no_rows
 
 MODIFIERS = (
     "or replace", "or alter", "or refresh", "local", "global", "temporary", "temp", "volatile", "transient", "unlogged",

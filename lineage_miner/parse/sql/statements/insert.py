@@ -29,7 +29,7 @@ from lineage_miner.parse.sql.statements.cursor import Cursor
 from lineage_miner.parse.sql.statements.targets import (
     Written,
     as_relation,
-    assigned_column,
+    assigned_item,
     assignments,
     beside,
     returning,
@@ -165,7 +165,7 @@ def _upsert(cursor: Cursor, write: Write, alias: str | None, new_row: str) -> tu
     # MySQL also lets the update see the tables of the SELECT.
     selected = body.source if is_mysql and isinstance(body, Select) else None
     alias = alias or write.target.parts[-1].lower()
-    items = tuple(Item(assigned_column(path, alias), value) for path, value in pairs)
+    items = tuple(assigned_item(pair, alias) for pair in pairs)
     source = beside(as_relation(write.target, alias), selected)
     update: Query = Select(items, source, parse_condition(condition, cursor.dialect))
     if isinstance(write.query, With):

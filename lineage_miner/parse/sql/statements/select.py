@@ -32,8 +32,8 @@ from lineage_miner.parse.sql.statements.targets import Written
 from lineage_miner.parse.sql.statements.update import delete, merge, update
 from lineage_miner.parse.sql.statements.variables import assign, assign_listed, function_calls
 from lineage_miner.parse.sql.text.lexer import Token, closing, find, key_at, word, words
-from lineage_miner.parse.sql.text.literals import asks_for_no_rows
 from lineage_miner.parse.sql.text.names import variable
+from lineage_miner.parse.sql.text.probes import asks_for_no_rows
 
 _WRITES = ("insert", "update", "delete", "merge", "replace", "upsert")
 _COMPOUND = frozenset("+-*/%&|^")
@@ -42,9 +42,18 @@ _AFTER_INTO = ("from", "where", "union", "limit", "order by", "group by", "for")
 
 def rows_statement(cursor: Cursor, in_block: bool = False) -> Effects:
     effects, returned = _written(cursor, (), in_block)
-    if isinstance(returned, Select) and not in_block and asks_for_no_rows(cursor.tokens):
-        returned = replace(returned, items=tuple(item for item in returned.items if not isinstance(item, Star)))
+    if returned and not in_block and asks_for_no_rows(cursor.tokens):
+        return (*effects, Fetch(_without_stars(returned), is_probe=True))
     return (*effects, Fetch(returned)) if returned else effects
+
+
+def _without_stars(query: Query) -> Query:
+    """A query without the plain stars among its outputs."""
+    if isinstance(query, With):
+        return replace(query, body=_without_stars(query.body))
+    if not isinstance(query, Select):
+        return query
+    return replace(query, items=tuple(i for i in query.items if not isinstance(i, Star) or i != Star(i.of)))
 
 
 def bracketed_rows(cursor: Cursor) -> Written:

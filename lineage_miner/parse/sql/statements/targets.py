@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from lineage_miner.core.fields import FieldMap, path_of, then, usual_map
 from lineage_miner.core.model import NotUnderstoodError, Reason
 from lineage_miner.parse.ir import (
     Aliased,
@@ -150,6 +153,16 @@ def _row(cursor: Cursor, width: int) -> list[Value]:
 def row_items(cursor: Cursor, cells: list[Token]) -> tuple[Item, ...]:
     """One row of a VALUES clause."""
     return tuple(Item(None, parse_value(cell, cursor.dialect)) for cell in split(cells, ","))
+
+
+def assigned_item(assignment: Assignment, alias: str | None) -> Item:
+    """An assignment as an output. Where it sets one field, as `shipping.zip = x` does, its inputs go into that."""
+    (path, value), column = assignment, assigned_column(assignment.path, alias)
+    if field := path_of(*path[(path.index(alias) + 2 if alias in path[:-1] else 1) :]).lower():
+        steps = (then(use.step or usual_map(use.how), FieldMap("", field, True)) for use in value.uses)
+        uses = tuple(replace(use, step=step) for use, step in zip(value.uses, steps, strict=True))
+        value = replace(value, uses=uses, keeps_fields=False)
+    return Item(column, value)
 
 
 def assigned_column(path: tuple[str, ...], alias: str | None) -> str:

@@ -17,6 +17,7 @@ from lineage_miner.parse.sql.statements.targets import (
     Written,
     as_relation,
     assigned_column,
+    assigned_item,
     assignments,
     beside,
     column_path,
@@ -39,8 +40,8 @@ class _Target(NamedTuple):
     renamed: dict[str, str]
 
     def items(self, pairs: list[Assignment]) -> tuple[Item, ...]:
-        columns = [assigned_column(path, self.alias) for path, _ in pairs]
-        return tuple(Item(self.renamed.get(c, c), value) for c, (_, value) in zip(columns, pairs, strict=True))
+        items = (assigned_item(pair, self.alias) for pair in pairs)
+        return tuple(Item(self.renamed.get(item.name or "", item.name), item.value) for item in items)
 
 
 def _targets(

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from lineage_miner.core.dialects import Syntax
+from lineage_miner.core.dialects import Dialect, Syntax
 from lineage_miner.core.model import NotUnderstoodError, Reason
 from lineage_miner.parse.ir import (
     Create,
@@ -69,7 +69,30 @@ def block(code: Cursor) -> Effects:
     """The effects of the body of a routine or of DO."""
     keys = _GIVEN.intersection(token.key for token in code.tokens) if code.dialect.has(Syntax.PLPGSQL) else ()
     given = [variable(key) for key in sorted(keys)]
-    return (*map(assign, given), *code.script(code.rest(), in_block=True), *map(Drop, given))
+    tokens = code.rest()
+    effects = (_with_used_fields(effect, tokens, code.dialect) for effect in code.script(tokens, in_block=True))
+    return (*map(assign, given), *effects, *map(Drop, given))
+
+
+def _with_used_fields(effect: Effect, tokens: list[Token], dialect: Dialect) -> Effect:
+    """An effect that fills a record of the block's own, with the fields that are named if it is never used whole."""
+    if not (isinstance(effect, Create) and effect.target.space == "variable" and effect.query and effect.with_data):
+        return effect
+    fields, is_declared = set(), False
+    for index in (n for n, token in enumerate(tokens) if unquoted(token).lower() == effect.target.parts[0]):
+        before, after = key_at(tokens, index - 1), tokens[index + 1 : index + 3]
+        if [token.key for token in after[:1]] == ["."] and after[-1].kind in ("word", "quoted"):
+            fields.add(dialect.column_name(unquoted(after[-1]), after[-1].kind == "quoted"))
+        elif before in ("declare", ";") and _declares_a_record(tokens, index + 1):
+            is_declared = True
+        elif before not in ("into", "strict", "for") or key_at(tokens, index + 1) == ",":
+            return effect
+    return replace(effect, used=tuple(sorted(fields))) if is_declared else effect
+
+
+def _declares_a_record(tokens: list[Token], start: int) -> bool:
+    keys = [token.key for token in tokens[start : find(tokens, ";", start=start)]]
+    return keys == ["record"] or keys[-2:] == ["%", "rowtype"] or keys[:3] == ["row", "type", "of"]
 
 
 def rows_into(target: Write | Create, effects: Effects) -> Effects:

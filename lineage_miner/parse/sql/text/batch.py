@@ -18,6 +18,7 @@ from lineage_miner.core.dialects import Dialect
 from lineage_miner.core.model import Gap, NotUnderstoodError
 from lineage_miner.parse.sql.text.lexer import CURLY_QUOTES, name_patterns, quoted_pattern
 from lineage_miner.parse.sql.text.literals import STARTS_STATEMENT
+from lineage_miner.parse.sql.text.probes import UNBLANKED
 from lineage_miner.parse.sql.text.shape import MAX_TEXT_LENGTH, shape
 
 _OPEN, _CLOSE = "\x01", "\x02"
@@ -71,7 +72,7 @@ def _lexemes(dialect: Dialect) -> str:
         *name_patterns(dialect.lexis),
         # Ordinals are kept, or no statement that has one would take the fast path.
         rf"\b(?i:by)\s+(?:{key}\s*,\s*)*(?:\d+\b)?",  # it never fails, so no list is scanned twice
-        r"\b(?i:where)\s+[01]\s*=\s*[012]\b|\b(?i:limit)\s+0\b",  # see `asks_for_no_rows`
+        UNBLANKED,
         r"\$\d+",
         rf"(?:{comments})[^\n\r]*",
         r"/\*.*?\*/",

@@ -13,16 +13,13 @@ from functools import cached_property
 
 from lineage_miner.core.dialects import Dialect, Syntax
 from lineage_miner.parse.sql.text.lexer import CLOSING, END, OPENING, Token, find, key_at, unquoted
+from lineage_miner.parse.sql.text.probes import is_of_a_probe
 
+_WRITES = ("insert", "update", "delete", "merge")
 NEW_STATEMENT_AFTER = frozenset("; begin then else loop do".split())
 _MODIFIERS = frozenset(
     "or replace alter temp temporary persistent secure external aggregate database scoped storage api security "
     "notification catalog access service application".split()
-)
-
-_NO_ROWS = (
-    *("where 1 = 0", "where 0 = 1", "where 1 = 2", "where false", "limit 0"),
-    *("where false limit ?", "and false limit ?"),  # as SQLMesh makes a table before it fills it
 )
 
 
@@ -219,11 +216,6 @@ def holds_statement(string: Token) -> bool:
     return bool(_HOLDS_STATEMENT.search(string.text[:200]))
 
 
-def asks_for_no_rows(tokens: list[Token]) -> bool:
-    """Whether a query ends as those do with which drivers learn a table's columns, such as in `where 1 = 0`."""
-    return " ".join(token.text.lower() for token in tokens[-4:]).endswith(_NO_ROWS)
-
-
 def names_overwrite_mode(token: Token) -> bool:
     """Whether a token ends the name of Spark's setting `spark.sql.sources.partitionOverwriteMode`."""
     return unquoted(token).lower().endswith("partitionoverwritemode")
@@ -256,10 +248,8 @@ def is_structural_number(index: int, bracket: Bracket, statement: Statement) -> 
         return True
     if _is_autocommit(index, statement):
         return True
-    if tokens[index].text in ("0", "1", "2") and statement.verb == "select":
-        end = index + (3 if before == "where" else 1)
-        if key_at(tokens, end) in ("", ";", ")", "limit") and asks_for_no_rows(tokens[max(end - 4, 0) : end]):
-            return True
+    if statement.verb in ("select", "with") and is_of_a_probe(tokens, index):
+        return statement.verb == "select" or not any(token.key in _WRITES for token in tokens)
     starts_key = before in ("by", ",", "(") or (before in ("all", "distinct") and key_at(tokens, index - 2) == "by")
     ends_key = (
         after is END or after.key in (",", ")", ";", "|>") or (after.kind == "word" and after.key not in _OPERATORS)
