@@ -169,7 +169,8 @@ class Lineage(Generic[Table]):
 
     def history(self, name: str, *, as_of: Moment = None) -> Table:
         """The changes to an asset or a column, oldest first, each marked breaking or not."""
-        return self._table(history.history(self.snapshot(as_of), name), history.HistoryRow, as_of)
+        rows, unseen = history.history(self.snapshot(as_of), name)
+        return self._table(rows, history.HistoryRow, as_of, unseen=unseen)
 
     def diff(self, start: Moment | int, end: Moment | int, *, as_of: Moment = None) -> Table:
         """What differs between two dates, times or version numbers."""
@@ -266,8 +267,8 @@ class Lineage(Generic[Table]):
         """What changed upstream of a table or column `since` it was last right, the likeliest cause first."""
         from lineage_miner.questions.root_cause import Cause, root_cause
 
-        rows, gaps = root_cause(self.snapshot(as_of), name, since)
-        return self._table(rows, Cause, as_of, gaps=gaps)
+        rows, gaps, unseen = root_cause(self.snapshot(as_of), name, since)
+        return self._table(rows, Cause, as_of, gaps=gaps, unseen=unseen)
 
     def sensitive(
         self, name: str | None = None, *, label: str | None = None, declared: Iterable[File] = (), as_of: Moment = None

@@ -60,7 +60,7 @@ def root_cause(
     lineage = open_lineage(store, version)
     rows = lineage.root_cause(name, since, as_of=as_of)
     _show(rows, format_, terminal.causes(rows), rows)
-    unseen = "Not seen: changed literals, wrong values, and the timing of a job's first three runs."
+    unseen = f"Not seen: wrong values, and the timing of a job's first three runs. {rows.attrs['unseen'] or ''}".strip()
     close(
         lineage, as_of, rows.attrs["gaps"], unseen if rows else f"The logs show no change upstream since then. {unseen}"
     )

@@ -169,6 +169,8 @@ def history(
         show(as_changes(rows))
     else:
         show_answer(rows, format_)
+    if rows.attrs["unseen"]:
+        note(rows.attrs["unseen"])
     footnote(lineage, as_of, rows, "The logs show no change to it.")
 
 

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 
 from lineage_miner.core.model import DIRECT, STAR
 from lineage_miner.core.wording import counted
-from lineage_miner.graph.column_types import Typed, may_be_the_same, types_in, widens
+from lineage_miner.graph.casts import recasts
+from lineage_miner.graph.column_types import Typed, direction, may_be_the_same, types_in, widens
 from lineage_miner.graph.edges import grouped, is_standing
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.walk import Row
@@ -125,13 +126,15 @@ def _may_only_know_more(before: Row, after: Row) -> bool:
 
 
 def _type_changes(before: State, after: State, renamed: dict[str, str], may_learn: bool) -> Iterator[Change]:
-    types = types_in(after.schema)
+    types, is_altered = types_in(after.schema), bool(after.schema and after.schema.get("began_by") == "alter")
     for old_name, old in types_in(before.schema).items():
         name = renamed.get(old_name, old_name)
         new = types.get(name, Typed())
         was, now = old.data_type, new.data_type
         if was and now and was != now and not (may_learn and may_be_the_same(was, now)):
             yield retyped(name, was, now)
+        elif now and not was and is_altered and not may_learn:
+            yield Change(name, "schema", "changed", "type changed, from one that is not known", True, None, now)
         if {old.nullable, new.nullable} == {True, False}:
             words = "column may now be NULL" if new.nullable else "column made NOT NULL"
             yield Change(name, "schema", "changed", words, not new.nullable)
@@ -139,8 +142,7 @@ def _type_changes(before: State, after: State, renamed: dict[str, str], may_lear
 
 def retyped(column: str, was: str, now: str) -> Change:
     """The change of a column's type, which is breaking unless it only widens it."""
-    is_wider = widens(was, now)
-    return Change(column, "schema", "changed", "type widened" if is_wider else "type changed", not is_wider, was, now)
+    return Change(column, "schema", "changed", f"type {direction(was, now)}", not widens(was, now), was, now)
 
 
 def _column_changes(before: State, after: State, renamed: dict[str, str], may_learn: bool) -> Iterator[Change]:
@@ -199,8 +201,18 @@ def _input_change(column: str | None, old: list[Row], new: list[Row]) -> Change 
     before, after = _formula(old), _formula(new)
     if before == after:
         before, after = _formula(old, in_full=True), _formula(new, in_full=True)
-    text = "; ".join(words)
-    return Change(column, "logic" if is_logic else "source", "changed", text, True, before, after, job=job)
+    casts = recasts(_as_expressions(old), _as_expressions(new)) if was == now else []
+    text = "; ".join([*words, *dict.fromkeys(cast.words for cast in casts)])
+    is_breaking = not (casts and all(cast.keeps_values for cast in casts)) or _ways(old) != _ways(new)
+    return Change(column, "logic" if is_logic else "source", "changed", text, is_breaking, before, after, job=job)
+
+
+def _as_expressions(edges: list[Row]) -> str:
+    return "; ".join(sorted({edge["expression"] or edge["source_column"] for edge in edges}))
+
+
+def _ways(edges: list[Row]) -> set[tuple[str, str, bool]]:
+    return {fact[:3] for fact in _facts(edges)}
 
 
 def _origin(edge: Row) -> str:

@@ -1,10 +1,11 @@
 """Keyed digests of a statement's literals. They tell that a literal changed, and where, but not what it is.
 
-They are stored beside the shape, as one text: the key's id, and then an entry for each of the shape's places.
+They are stored beside the shape, as one text: the key's id, and then an entry for each of the shape's sites.
 """
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
@@ -12,15 +13,17 @@ from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
-from lineage_miner.core.dialects import Dialect
+from lineage_miner.core.dialects import SPARK_PLAN, Dialect
 from lineage_miner.core.secret_key import Key
-from lineage_miner.parse.sql.text.lexer import Token, key_at, render, split, string_value, unquoted
+from lineage_miner.parse.plans import literals as of_plans
+from lineage_miner.parse.sql.text.lexer import Token, key_at, render, split, string_value
 from lineage_miner.parse.sql.text.places import (
+    DATE_OR_ID_PATTERN,
     Place,
+    Site,
     compared_with,
-    expressions_in,
-    is_literal,
     places_in,
+    sites_in,
     tokens_with_code,
 )
 from lineage_miner.parse.sql.text.shape import shape
@@ -30,10 +33,13 @@ VALUE, DATE_OR_ID, TYPE, NOT_KNOWN = "v", "d", "t", "?"
 """How an entry starts. A type's parameters are no secret, and follow as they are. An empty entry hides nothing."""
 _SEPARATOR = "|"
 _DIGEST_BYTES = 6
-_DATE = r"\d{4}[-/_][01]?\d(?:[-/_]\d\d?)?(?:[ T_]\d\d:?\d\d[\d:.+Z-]*)?(?!\d)|\d\d?[-/.]\d\d?[-/.]\d{4}|20\d\d[01]\d+"
-_ID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?!\d*0{6})\d{10,}|(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{16,}"
-_DATE_OR_ID = re.compile(rf"(?<![\d.a-f])(?:{_DATE}|{_ID})", re.IGNORECASE)
-_MOST_SHOWN, _SHOWN_AROUND = 30, 8
+_WHOLE = [Site("the statement", ""), Site("the statement", "")]
+"""For its values and for its dates, where masking has rewritten a text so that its places are not the shape's."""
+_VERB = re.compile(
+    r"\b(?:select|insert|into|create|alter|unload|export|merge|delete|call|exec|execute|function|procedure"
+    r"|(?<!for )(?<!do )(?<!key )update)\b"
+)
+_NEED_A_QUERY = frozenset("insert into create alter unload export".split())
 
 
 class Digested(NamedTuple):
@@ -49,32 +55,63 @@ class Digested(NamedTuple):
         return (self.digests or "").partition(_SEPARATOR)[0]
 
     @property
+    def sites(self) -> list[Site]:
+        sites = _sites(self.shape, self.dialect)
+        return sites if self.digests is None or self.digests.count(_SEPARATOR) == len(sites) else _WHOLE
+
+    @property
     def entries(self) -> list[str]:
+        """One for each site."""
         if self.digests is None:
-            return [NOT_KNOWN * site.is_masked for site in sites_of(self.shape, self.dialect)]
-        return self.digests.split(_SEPARATOR)[1:]
+            return [NOT_KNOWN * site.is_masked for site in self.sites]
+        entries = self.digests.split(_SEPARATOR)[1:]
+        if self.sites is not _WHOLE:
+            return entries
+        if NOT_KNOWN in entries:
+            return [NOT_KNOWN] * len(_WHOLE)
+        dates, others = ([each for each in entries if (each[:1] == DATE_OR_ID) == is_date] for is_date in (True, False))
+        return [VALUE + "".join(others), DATE_OR_ID + "".join(dates)]
 
-
-class Site(NamedTuple):
-    """A place of a shape, as it is told to people and known again in another shape."""
-
-    expression: str
-    plain: str
-    """The expression without what is a matter of taste: qualifiers, quotes, brackets and letter case."""
-    is_masked: bool
+    def statements(self) -> Iterator[tuple[int, Digested]]:
+        """Each statement of a text, after the number of its first site."""
+        if self.dialect is SPARK_PLAN or self.sites is _WHOLE:
+            yield 0, self
+            return
+        first, entries = 0, self.entries
+        for tokens in split(tokens_with_code(self.shape, self.dialect), ";"):
+            own = entries[first : first + len(places_in(tokens))]
+            yield first, Digested(render(tokens), self.dialect, _SEPARATOR.join([self.key_id, *own]))
+            first += len(own)
 
 
 class Difference(NamedTuple):
-    """A place at which two statements differ, or may."""
+    """A site at which two statements differ, or may."""
 
     kind: Literal["value", "date_or_id", "type", "not_known"]
     """`date_or_id` if both literals look like those that differ on every run."""
     expression: str
     place: int
-    """Its number in the second statement."""
+    """The site's number in the second statement."""
     before: str | None = None
     after: str | None = None
     """Only of a type."""
+    former_place: int = 0
+    """Its number in the first."""
+
+
+@lru_cache(maxsize=65_536)
+def computes_rows(masked: str, dialect: Dialect) -> bool:
+    """Whether a shape's literals are part of its logic: it is no plain read, and no INSERT of rows of data.
+
+    >>> from lineage_miner.core.dialects import DIALECTS
+    >>> texts = "select a from t for update", "insert into t values (?)", "insert into t select ? from s", "call p(?)"
+    >>> [computes_rows(text, DIALECTS["postgres"]) for text in texts]
+    [False, False, True, True]
+    """
+    if dialect is SPARK_PLAN:
+        return of_plans.is_write(masked)
+    verbs = set(_VERB.findall(masked.lower()))
+    return len(verbs) > 1 if "select" in verbs else not verbs <= _NEED_A_QUERY
 
 
 def digested(sql: str, dialect: Dialect, key: Key | None) -> Digested:
@@ -83,30 +120,25 @@ def digested(sql: str, dialect: Dialect, key: Key | None) -> Digested:
     return Digested(masked, dialect, digests_of(sql, masked, dialect, key))
 
 
-def digests_of(
-    sql: str, masked: str, dialect: Dialect, key: Key | None, parameters: Mapping[str, str] | None = None
-) -> str:
-    """The digests of some SQL whose shape is known. `parameters` are the values for `$1` and its like, as literals."""
-    tokens = tokens_with_code(sql, dialect)
-    places, are_masked = places_in(tokens), _are_masked(masked, dialect)
-    if len(are_masked) != len(places):
-        are_masked = [True] * len(places)
-    entries = (
-        _entry(tokens, place, dialect, key, parameters or {}) if is_masked else ""
-        for place, is_masked in zip(places, are_masked, strict=True)
-    )
+def digests_of(text: str, masked: str, dialect: Dialect, key: Key | None, literals: str | None = None) -> str:
+    """The digests of a statement whose shape is known. `literals` are those that its record has apart from the text."""
+    given = json.loads(literals) if literals else {}
+    if dialect is SPARK_PLAN:
+        entries = [
+            entry
+            for values, dates, types in of_plans.in_order(masked, given)
+            for entry in (_digest(VALUE, values, key), _digest(DATE_OR_ID, dates, key), types and TYPE + types)
+        ]
+        return _SEPARATOR.join([_id_of(key), *entries])
+    tokens = tokens_with_code(text, dialect)
+    places, sites = places_in(tokens), _sites(masked, dialect)
+    # The digest of a literal that the shape shows would give away its equals.
+    shown = [not site.is_masked for site in sites] if len(sites) == len(places) else [False] * len(places)
+    entries = [
+        "" if is_shown else _entry(tokens, place, dialect, key, given)
+        for place, is_shown in zip(places, shown, strict=True)
+    ]
     return _SEPARATOR.join([_id_of(key), *entries])
-
-
-@lru_cache(maxsize=16_384)
-def _are_masked(masked: str, dialect: Dialect) -> list[bool]:
-    """For each place, whether the shape hides it. The digest of a literal that it shows would give away its equals."""
-    tokens = tokens_with_code(masked, dialect)
-    return [_hides(tokens[start:end]) for start, end, _ in places_in(tokens)]
-
-
-def _hides(tokens: list[Token]) -> bool:
-    return any(is_literal(token) and ("?" in token.text or token.kind == "word") for token in tokens)
 
 
 def _entry(tokens: list[Token], place: Place, dialect: Dialect, key: Key | None, parameters: Mapping[str, str]) -> str:
@@ -121,15 +153,15 @@ def _entry(tokens: list[Token], place: Place, dialect: Dialect, key: Key | None,
             return f"'{string_value(token, dialect)}'"
         return parameters.get(token.key[1:], token.key) if token.key[:1] == "$" else token.key or token.text
 
-    items = split(own[1:-1], ",") if key_at(tokens, place.start - 1) == "in" and place.kind == "list" else [own]
+    items = split(own[1:-1], ",") if place.kind == "list" and key_at(tokens, place.start - 1) == "in" else [own]
     values = sorted({" ".join(map(value, item)) for item in items})
-    kind = DATE_OR_ID if all(map(_DATE_OR_ID.search, values)) else VALUE
+    kind = DATE_OR_ID if all(map(DATE_OR_ID_PATTERN.search, values)) else VALUE
     return _digest(kind, "\0".join([compared_with(tokens, place), *values]), key)
 
 
 def _digest(kind: str, text: str, key: Key | None) -> str:
-    if key is None:
-        return NOT_KNOWN
+    if not text or key is None:
+        return text and NOT_KNOWN
     return kind + blake2b(text.encode(errors="replace"), digest_size=_DIGEST_BYTES, key=_secret(key)).hexdigest()
 
 
@@ -143,46 +175,32 @@ def _id_of(key: Key | None) -> str:
     return key.id if key else ""
 
 
-@lru_cache(maxsize=1024)
-def sites_of(masked: str, dialect: Dialect) -> list[Site]:
-    """A site for each place of a shape."""
-    tokens = tokens_with_code(masked, dialect)
-    waiting = {place.start: place for place in places_in(tokens)}
-    found: dict[int, Site] = {}
-    for span in expressions_in(tokens):
-        own = [waiting.pop(index) for index in span if index in waiting]
-        plain = _plain(tokens, span) if own else ""
-        for place in own:
-            found[place.start] = Site(_shown(tokens, span, place), plain, _hides(tokens[place.start : place.end]))
-    return [found[start] for start in sorted(found)]
+@lru_cache(maxsize=4096)
+def _sites(masked: str, dialect: Dialect) -> list[Site]:
+    return of_plans.sites_in(masked) if dialect is SPARK_PLAN else sites_in(tokens_with_code(masked, dialect))
 
 
-def _plain(tokens: list[Token], span: range) -> str:
-    kept = (n for n in span if tokens[n].key not in ("(", ")", "as", ".") and key_at(tokens, n + 1) != ".")
-    return " ".join(unquoted(tokens[n]).lower() for n in kept)
-
-
-def _shown(tokens: list[Token], span: range, place: Place) -> str:
-    """An expression; of a long one, the part around a place."""
-    around = _SHOWN_AROUND if len(span) > _MOST_SHOWN else _MOST_SHOWN
-    start, end = max(span.start, place.start - around), min(span.stop, place.end + around)
-    return "… " * (start > span.start) + render(tokens[start:end]) + " …" * (end < span.stop)
-
-
-def matching_places(old: Digested, new: Digested) -> list[tuple[int, int]]:
-    """The numbers of the places that two statements have in the same expressions."""
-    was, now = ([site.plain for site in sites_of(each.shape, each.dialect)] for each in (old, new))
+def matching_places(old: list[Site], new: list[Site]) -> list[tuple[int, int]]:
+    """The numbers of the sites that two statements have in the same expressions."""
+    was, now = ([site.plain for site in sites] for sites in (old, new))
     if was == now:
         return [(number, number) for number in range(len(now))]
     blocks = SequenceMatcher(None, was, now, autojunk=False).get_matching_blocks()
-    pairs = [(a + step, b + step) for a, b, size in blocks for step in range(size)]
-    # An expression may also have moved.
-    left = [number for number in range(len(was)) if number not in dict(pairs)]
-    for number in sorted(set(range(len(now))) - {b for _, b in pairs}):
-        if (twin := next((a for a in left if was[a] == now[number]), None)) is not None:
-            left.remove(twin)
-            pairs.append((twin, number))
-    return pairs
+    pairs = {a + step: b + step for a, b, size in blocks for step in range(size)}
+    for number in sorted(set(range(len(now))) - {*pairs.values()}):  # an expression may also have moved
+        if (
+            twin := next((a for a, plain in enumerate(was) if plain == now[number] and a not in pairs), None)
+        ) is not None:
+            pairs[twin] = number
+    return list(pairs.items())
+
+
+def difference(before: str, after: str, expression: str, places: tuple[int, int]) -> Difference:
+    """What it is for one site to have two entries that differ."""
+    if before[0] == after[0] == TYPE:
+        return Difference("type", expression, places[1], before[1:], after[1:], places[0])
+    are_dates = before[0] == after[0] == DATE_OR_ID
+    return Difference("date_or_id" if are_dates else "value", expression, places[1], former_place=places[0])
 
 
 def differences(old: Digested, new: Digested) -> Iterator[Difference]:
@@ -196,17 +214,14 @@ def differences(old: Digested, new: Digested) -> Iterator[Difference]:
     >>> [(each.kind, each.expression, each.after) for each in differences(old, new)]
     [('type', 'a::numeric(?,?)', 'numeric(8,0)'), ('value', "s='?'", None)]
     """
-    sites, was, now = sites_of(new.shape, new.dialect), old.entries, new.entries
-    if len(now) != len(sites) or len(was) != len(sites_of(old.shape, old.dialect)):  # masking has rewritten the text
-        if old.digests != new.digests or NOT_KNOWN in now:
-            is_known = old.key_id == new.key_id != "" and old.shape == new.shape
-            yield Difference("value" if is_known else "not_known", "the statement", -1)
-        return
-    for first, second in matching_places(old, new):
+    sites, was, now = new.sites, old.entries, new.entries
+    if (sites is _WHOLE) != (old.sites is _WHOLE):
+        yield Difference("not_known", _WHOLE[0].expression, 0)
+    for first, second in matching_places(old.sites, sites):
         before, after, expression = was[first], now[second], sites[second].expression
-        if before[:1] == after[:1] == TYPE:
-            yield from [Difference("type", expression, second, before[1:], after[1:])] * (before != after)
-        elif NOT_KNOWN in (before, after) or (before and after and old.key_id != new.key_id):
-            yield Difference("not_known", expression, second)
-        elif before != after and before and after:
-            yield Difference("date_or_id" if before[0] == after[0] == DATE_OR_ID else "value", expression, second)
+        if not (before and after):
+            continue
+        if NOT_KNOWN in (before, after) or (old.key_id != new.key_id and before[0] != TYPE):
+            yield Difference("not_known", expression, second, former_place=first)
+        elif before != after:
+            yield difference(before, after, expression, (first, second))

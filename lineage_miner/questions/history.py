@@ -9,9 +9,11 @@ from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
 from lineage_miner.core.model import CATALOG, STAR
+from lineage_miner.graph.casts import only_widens
 from lineage_miner.graph.changes import Change, State, apart, compare, compare_standing, with_alterations
 from lineage_miner.graph.coverage import beginning, days_without_logs, statement_texts
 from lineage_miner.graph.edges import among, grouped
+from lineage_miner.graph.literals import Literals, literals_of, what_is_unseen
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import is_valid_at
@@ -66,14 +68,19 @@ class _Entry(NamedTuple):
     change: Change
 
 
-def history(snapshot: Snapshot, name: str) -> list[HistoryRow]:
-    node = snapshot.find(name)
-    return as_rows(HistoryRow, histories(snapshot.store, [node], snapshot.moment)[node])
+def history(snapshot: Snapshot, name: str) -> tuple[list[HistoryRow], str | None]:
+    """The change log, and what it cannot see."""
+    node, store, moment = snapshot.find(name), snapshot.store, snapshot.moment
+    literals = literals_of(store, [node.asset], None, moment)
+    return as_rows(HistoryRow, histories(store, [node], moment, literals)[node]), what_is_unseen(literals.values())
 
 
-def histories(store: StoreReader, nodes: Collection[Node], moment: datetime | None) -> dict[Node, list[Row]]:
+def histories(
+    store: StoreReader, nodes: Collection[Node], moment: datetime | None, literals: dict[str, Literals] | None = None
+) -> dict[Node, list[Row]]:
     """The change log of each node. Each table is read once for all."""
     assets = {node.asset for node in nodes}
+    literals = literals or literals_of(store, assets, None, moment)
     into: list[Condition] = [Among("target", assets)]
     schemas = grouped(with_alterations(among(store.table("schemas"), "asset", assets).to_pylist()), "asset")
     edges = grouped(store.select("edges", where=into).to_pylist(), "target")
@@ -97,6 +104,7 @@ def histories(store: StoreReader, nodes: Collection[Node], moment: datetime | No
         )
         entries = [*_of_intervals([schemas[asset], *filling], moment), *_of_standing([[], *standing], moment)]
         entries += _of_jobs(job_changes[asset], texts, entries)
+        entries += map(_Entry._make, literals[asset].changes())
         missed = _missed_runs(edges[asset], no_logs, store.published["logs_until"])
         entries += (_Entry(at, change) for at, change in missed if moment is None or at <= moment)
         entries.sort(key=lambda entry: entry.at)
@@ -257,6 +265,7 @@ def _of_jobs(job_changes: list[Row], texts: dict[int | None, str], others: list[
             if before and after and has_same_edges and fill_alike(before, after, row["target"]):
                 continue  # other names are those of temporary or scratch tables, or of a tool's versions
             is_harmless = before and after and only_adds(before, after, _columns_added(others, row["at"]))
+            is_harmless = is_harmless or (before and after and only_widens(before, after))
             change = Change(None, "logic", "changed", "statement changed", not is_harmless, before, after)
         entries.append(_Entry(row["at"], change._replace(job=row["job"])))
     return entries

@@ -17,6 +17,7 @@ from lineage_miner.core.model import CATALOG, DAY, HOUR, STAR, micros
 from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS, RECENT_RUNS, WEEK, ScheduleEstimate, is_same_time
 from lineage_miner.graph.coverage import days_without_logs, readable, statement_texts
 from lineage_miner.graph.edges import grouped
+from lineage_miner.graph.literals import Literals, literals_of, what_is_unseen
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.runs import FILLING, checks, failed_runs, runs, without_bare_creations
 from lineage_miner.graph.snapshot import Snapshot
@@ -69,6 +70,8 @@ class Cause(TypedDict):
 class Causes(NamedTuple):
     rows: list[Cause]
     gaps: list[Row]
+    unseen: str | None
+    """What is to be said of literals that cannot be compared."""
 
 
 class _Suspect(NamedTuple):
@@ -99,7 +102,8 @@ def root_cause(snapshot: Snapshot, name: str, last_right: Moment) -> Causes:
     start = max(since, datetime.min.replace(tzinfo=timezone.utc) + _LOOK_BACK) - _LOOK_BACK
     cone = _Cone(snapshot, wrong, since, start)
     gaps = [gap for gap in snapshot.doubts.about(cone.assets, columns=True, reads=False) if _is_recent(gap, since)]
-    edits = list(_changes(snapshot, cone, start))
+    literals = literals_of(snapshot.store, cone.assets, None, snapshot.moment)
+    edits = list(_changes(snapshot, cone, start, literals))
     found = [
         *edits,
         *_unusual_writes(snapshot, cone, edits, start),
@@ -109,7 +113,7 @@ def root_cause(snapshot: Snapshot, name: str, last_right: Moment) -> Causes:
     rows = [row for suspect in sorted(found, key=lambda s: s.at) if (row := _judged(suspect, cone, since))]
     _discount_consequences(rows, cone)
     rows.sort(key=lambda row: (-row["score"], row["at"], -row["depth"], row["asset"], row["column"] or ""))
-    return Causes(rows, gaps)
+    return Causes(rows, gaps, what_is_unseen(literals.values(), since))
 
 
 class _Cone:
@@ -194,8 +198,8 @@ class _Cone:
         return seen
 
 
-def _changes(snapshot: Snapshot, cone: _Cone, start: datetime) -> Iterator[_Suspect]:
-    for rows in histories(snapshot.store, [Node(asset) for asset in sorted(cone.assets)], snapshot.moment).values():
+def _changes(snapshot: Snapshot, cone: _Cone, start: datetime, literals: dict[str, Literals]) -> Iterator[_Suspect]:
+    for rows in histories(snapshot.store, [*map(Node, sorted(cone.assets))], snapshot.moment, literals).values():
         # An asset's first filling changes nothing, and `_timing` sees missing runs sooner.
         changes = [
             row

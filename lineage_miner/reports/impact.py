@@ -32,9 +32,7 @@ def headline(impact: Impact) -> str:
     if not rows:
         if impact.doubts:
             return "Not known: nothing is seen to be affected, but that is not sure."
-        return (
-            "Nothing is affected" + ", unless a literal has changed: the store keeps none" * impact.has_literals + "."
-        )
+        return "Nothing is affected."
     affected: dict[str, Sized] = {
         "asset": {row["asset"] for row in rows if not row["consumer"] and row["object"] in (None, row["asset"])},
         "consumer": {row["consumer"] for row in rows} - {None},

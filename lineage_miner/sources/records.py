@@ -28,7 +28,7 @@ STRAY_LINE = "a line that is no message of the server"
 MAX_BATCH_BYTES = 16_000_000
 """Of text, give or take a record. Shaping a batch takes several times as much memory."""
 _MAX_BATCH_RECORDS = 10_000
-_TEXTS = "text identity id connection account role client catalog schema tag facts method logged_as".split()
+_TEXTS = "text identity id connection account role client catalog schema tag facts method logged_as literals".split()
 _TYPES = {
     **dict.fromkeys([*_TEXTS, "outcome", "gap_reason", "gap_detail"], pa.string()),
     **dict.fromkeys(("at", "line", "sequence"), pa.int64()),
@@ -72,6 +72,8 @@ class Record(NamedTuple):
     system: str | None = None
     """Where the log itself names the server."""
     logged_as: LoggedAs | None = None
+    literals: str | None = None
+    """JSON: those that its text lacks, as the values of its parameters. Only their digests are stored."""
 
     def with_shape(self, shape: str | Gap) -> tuple[Record, str | Gap]:
         """The record and the shape to store, given that of its text. Stated lineage makes up for lost text."""

@@ -272,6 +272,20 @@ class StatementRow(NamedTuple):
     logged_as: str | None = None
     stated_feeds: int | None = None
     """How much lineage the engine stated for it."""
+    digests: str | None = None
+    """Of its literals, unless it only reads or brings rows of data; see `parse/digests.py`."""
+
+
+class DigestRow(NamedTuple):
+    """A statement that ran and has digests."""
+
+    day: Day
+    at: Time
+    order: int
+    statement_id: str
+    shape_id: int
+    connection: int | None
+    digests: str
 
 
 class ShapeRow(NamedTuple):
@@ -543,6 +557,7 @@ TABLES: dict[str, type] = {
     "coverage": CoverageRow,
     "logging": LoggingRow,
     "statements": StatementRow,
+    "digests": DigestRow,
     "shapes": ShapeRow,
     "catalog": CatalogRow,
     "files": FileRow,
@@ -567,6 +582,6 @@ DERIVED_TABLES = frozenset(TABLES.keys() - {*MINED_TABLES, "versions"})
 CHANGE_NO_DATA = {"OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES"}
 """Delta operations that anyone may run on a table between two versions."""
 PARTITIONS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("statements", "copies", "runs", "reads", "gaps", "unknown_calls"), ("day",)),
+    **dict.fromkeys(("statements", "copies", "runs", "reads", "gaps", "unknown_calls", "digests"), ("day",)),
     "checkpoints": ("day", "kind"),
 }

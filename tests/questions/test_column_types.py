@@ -23,9 +23,9 @@ def typed(data_type, nullable=None):
 @pytest.mark.parametrize(
     ("before", "after", "began_by", "expected"),
     [
-        (typed("numeric(8,2)"), typed("integer"), "alter", [("type changed", True)]),
-        (typed("numeric(8,2)"), typed("numeric(8,0)"), "export", [("type changed", True)]),
-        (typed("numeric"), typed("numeric(8,2)"), "alter", [("type changed", True)]),
+        (typed("numeric(8,2)"), typed("integer"), "alter", [("type narrowed", True)]),
+        (typed("numeric(8,2)"), typed("numeric(8,0)"), "export", [("type narrowed", True)]),
+        (typed("numeric"), typed("numeric(8,2)"), "alter", [("type narrowed", True)]),
         (typed("integer"), typed("bigint"), "alter", [("type widened", False)]),
         (typed("character varying(9)"), typed("text"), "replace", [("type widened", False)]),
         (typed("text", True), typed("text", False), "alter", [("column made NOT NULL", True)]),
@@ -76,7 +76,7 @@ def test_a_narrowed_type_is_a_root_cause(lineage):
     first = lineage.root_cause("total.amount", "2026-03-08").iloc[0]
     assert (first.column, first.change, first.before, first.after) == (
         "amount",
-        "type changed",
+        "type narrowed",
         "numeric(8,2)",
         "integer",
     )

@@ -84,13 +84,12 @@ def test_sql_is_compared_with_what_runs(lineage, sql, expected, reaches):
     assert found.attrs["verdict"] == ("affects" if reaches else "harmless")
 
 
-def test_a_file_in_another_style_is_no_change_and_says_that_literals_are_not_compared(lineage, tmp_path):
+def test_a_file_in_another_style_is_no_change(lineage, tmp_path):
     (tmp_path / "left_.sql").write_text(
         "-- Paid orders\nSELECT s.ID, s.AMOUNT*2 AS amount\nFROM p.s.src AS s WHERE s.status='ok';"
     )
     found = lineage.impact(tmp_path / "left_.sql")
     assert (changes(found), found.attrs["verdict"]) == ([(None, "the same as what runs", False)], "harmless")
-    assert "unless a literal has changed" in found.attrs["summary"]
 
 
 def test_a_table_that_is_built_aside_and_renamed_is_compared_as_one(lineage):

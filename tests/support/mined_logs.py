@@ -12,6 +12,9 @@ from lineage_miner import Lineage
 from lineage_miner.attribution.labels import Labeller
 from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN
 from lineage_miner.core.model import DAY, HOUR, HOWS, content_id
+from lineage_miner.core.secret_key import find_key
+from lineage_miner.engine.shape_traits import STATEMENT_KINDS
+from lineage_miner.parse.digests import computes_rows, digests_of
 from lineage_miner.parse.sql.text.shape import shape
 from lineage_miner.sources.records import Record
 from lineage_miner.sources.spark.events import records_in
@@ -30,6 +33,7 @@ class Mined(passes.Store):
         is_shaped = dialect == SPARK_PLAN.name
         self.whole = log if is_shaped else [each._replace(text=shape(each.text, DIALECTS[dialect])) for each in log]
         self.mine(self.whole)
+        self.raw, self.key_at = {each.id: each.text for each in log}, lambda at: find_key()
 
     def statements(self, start, sessions):
         return (row | self.stated.get(row["id"], {}) for row in super().statements(start, sessions))
@@ -58,9 +62,22 @@ class Mined(passes.Store):
 
     def published(self):
         texts = {each.text: passes.shape(each.text, self.dialect) for each in self.whole if each.text}
-        shapes = [{"shape_id": id_, "text": text, "effects": effects} for text, (id_, effects, _) in texts.items()]
+        shapes = [
+            {"shape_id": id_, "text": text, "effects": effects, "dialect": self.dialect, "names": traits.names}
+            | {"role": STATEMENT_KINDS.index(traits.kind)}
+            for text, (id_, effects, traits) in texts.items()
+        ]
         counts = [{"day": _day(day)} for day in {each.at // DAY for each in self.whole}]
-        return {"shapes": shapes, "coverage": counts} | {n: _arrow(n, self.tables[kind]) for n, kind in TABLES.items()}
+        tables = {"shapes": shapes, "coverage": counts, "digests": list(self._digests())}
+        return tables | {name: _arrow(name, self.tables[kind]) for name, kind in TABLES.items()}
+
+    def _digests(self):
+        dialect = DIALECTS[self.dialect]
+        for row in self.statements(None, {}):
+            if row["outcome"] in ("succeeded", "started") and computes_rows(row["text"], dialect):
+                given = self.raw[row["id"]], row["text"], dialect, self.key_at(row["at"]), row.get("literals")
+                own = {name: row[name] for name in ("statement_id", "order", "shape_id", "connection")}
+                yield own | {"at": _time(row["at"]), "digests": digests_of(*given)}
 
 
 class MinedPlans(Mined):
@@ -71,7 +88,6 @@ class MinedPlans(Mined):
 
     def published(self):
         tables = super().published() | {name: _arrow(name, self.tables[kind]) for name, kind in ONLY_OF_PLANS.items()}
-        tables["shapes"] = [row | {"dialect": self.dialect} for row in tables["shapes"]]
         tables["coverage"] = _arrow("coverage", self.tables["StatementCount"])
         fields = set(ALL_TABLES["statements"]._fields) - {"at"}
         tables["statements"] = [
@@ -134,6 +150,7 @@ def mined_nights(*nights):
             log.append(Logged(id_, record.at + shift, session, record.text))
             labels, person = Labeller().read("", record.tag, record.dialect)
             stated[id_] = {name: getattr(record, name) for name in ("account", "client", "method", "facts", "line")}
+            stated[id_] |= {"literals": record.literals}
             stated[id_] |= {"schema": None, "outcome": record.outcome.value, "labels": labels, "person": person}
             stated[id_] |= {"order": record.sequence or 0} | ({} if record.text else {"shape_id": None})
             stated[id_] |= (

@@ -8,7 +8,9 @@ from stores import moment, publish
 from lineage_miner import Lineage, explain
 from lineage_miner.core.dialects import DIALECTS
 from lineage_miner.core.model import content_id
+from lineage_miner.core.secret_key import find_key
 from lineage_miner.explanation import effects_of, replayed
+from lineage_miner.parse.digests import digested
 from lineage_miner.parse.ir import encode
 from lineage_miner.parse.sql.text.shape import shape
 
@@ -25,7 +27,7 @@ class Warehouse:
     def __init__(self, dialect="snowflake", **tables):
         self.dialect = dialect
         self.columns = {f"p.s.{name}": columns.split() for name, columns in tables.items()}
-        names = "edges column_edges runs reads shapes gaps statements job_changes descriptions designed_edges"
+        names = "edges column_edges runs reads shapes gaps statements job_changes descriptions designed_edges digests"
         self.rows = {table: [] for table in names.split()}
         self.rows["schemas"] = [
             {"asset": asset, "columns": columns, "began_by": "export", "known": "definition"}
@@ -55,11 +57,14 @@ class Warehouse:
         for edge in found.edges:
             kept = edge if edge["source_column"] else {end: edge[end] for end in ("source", "target")}
             self.rows["column_edges" if edge["source_column"] else "edges"].append(kept | run | times)
+        digests = digested(sql, DIALECTS[self.dialect], find_key()).digests
         sources = sorted({edge["source"] for edge in found.edges} - {target})
         for day in days:
             told = {"facts": facts(day) and json.dumps(facts(day)), "statement_id": f"{target}-{day}"}
             self.rows["runs"].append(run | told | {"at": at(day, hours(day)), "target": target, "sources": sources})
             self.rows["runs"][-1]["action"] = action
+            ran = {"at": at(day, hours(day)), "statement_id": told["statement_id"], "shape_id": shape_id}
+            self.rows["digests"].append(ran | {"digests": digests})
         if target not in self.columns and "/" not in target:
             self.columns[target] = list(self._replay(replayed, sql)[0].changes[0][1].columns)
             kind = "view" if "view" in sql else "table"

@@ -38,6 +38,8 @@ class _Workload(NamedTuple):
 
     statements: DataFrame
     """Each with the traits of its shape, and with what its session does as a whole."""
+    as_run: DataFrame
+    """The same without those, which is cheaper to read."""
     shapes: DataFrame
     shape_uses: DataFrame
     saved_sessions: DataFrame
@@ -57,7 +59,7 @@ def derive(draft: Draft, start: int | None, stage: Stages) -> list[StatementCoun
         replayed = derivation.replay_pass(workload, schema_history)
     with stage("Folding edges and reads"):
         intervals = derivation.edge_pass(workload, schema_history, replayed)
-        derivation.replace_tables(workload.day_range, schema_history, replayed, intervals)
+        derivation.replace_tables(workload, schema_history, replayed, intervals)
         derivation.replace_logging(workload.shape_uses)
         return derivation.replace_coverage(part(replayed, "statement_count"))
 
@@ -77,7 +79,7 @@ class _Derivation:
         with_traits = statements.join(traits, "shape_id", "left")
         days = draft.materialize("sessions", partitioning.days_with_state(with_traits, sessions, session_footprints))
         with_sessions = partitioning.with_sessions(with_traits, days)
-        return _Workload(with_sessions, shapes, uses, sessions, days, dialects, day_range, buckets)
+        return _Workload(with_sessions, statements, shapes, uses, sessions, days, dialects, day_range, buckets)
 
     def schema_pass(self, workload: _Workload) -> DataFrame:
         """Rows of `SchemaHistory`: every table's schema at every time."""
@@ -123,14 +125,15 @@ class _Derivation:
         return self.draft.materialize("intervals", intervals)
 
     def replace_tables(
-        self, day_range: DayRange, schema_history: DataFrame, replayed: DataFrame, intervals: DataFrame
+        self, workload: _Workload, schema_history: DataFrame, replayed: DataFrame, intervals: DataFrame
     ) -> None:
-        draft = self.draft
+        draft, day_range = self.draft, workload.day_range
         reads = draft.materialize_for("reads", self.kept(tables.daily_reads(replayed), "asset"))
         runs = self.kept(part(intervals, "run"), "target").withColumn("sources", F.filter("sources", self.is_kept))
         usage = draft.materialize("usage", tables.usage(self.checkpoint("usage"), reads, runs, day_range.checkpoints))
         gaps = tables.gaps(replayed.select("gap").union(intervals.select("gap")))
         daily = {"reads": reads, "runs": runs, "gaps": gaps, "unknown_calls": tables.unknown_calls(replayed)}
+        daily["digests"] = tables.digests(workload.as_run)
         for table, rows in daily.items():
             draft.replace(table, rows, from_day(self.start))
         self.replace_intervals(schema_history, intervals)

@@ -82,6 +82,12 @@ def job_changes(changes: DataFrame, shapes: DataFrame) -> DataFrame:
     return both.where(F.coalesce(F.col("before_sql") != F.col("after_sql"), F.lit(True))).select(changes.columns)
 
 
+def digests(statements: DataFrame) -> DataFrame:
+    """Those of the statements that ran, apart from all the reads, so that a question can afford to look at them."""
+    ran = statements.where("digests is not null and shape_id is not null and at is not null")
+    return ran.withColumn("at", F.timestamp_micros("at"))
+
+
 def unknown_calls(replayed: DataFrame) -> DataFrame:
     grouped = part(replayed, "unknown_call").groupBy("day", "routine", "dialect", "account", "shape_id")
     return grouped.agg(F.sum("statements").alias("statements"))

@@ -19,6 +19,7 @@ from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN
 from lineage_miner.core.errors import InputError
 from lineage_miner.core.model import Gap, JsonWithNames, Outcome, ProseWithNames, Time, Who, content_id
 from lineage_miner.core.secret_key import Key
+from lineage_miner.parse.digests import computes_rows, digests_of
 from lineage_miner.parse.sql.text.batch import Shaper
 from lineage_miner.sources.records import Batch, SetAside, distinct
 from lineage_miner.store.frames import as_batch
@@ -64,6 +65,7 @@ class StagedStatement(NamedTuple):
     system: str | None = None
     logged_as: str | None = None
     stated_feeds: int | None = None
+    digests: str | None = None
 
 
 @lru_cache(maxsize=131_072)
@@ -80,6 +82,7 @@ def _shaper(dialect: str) -> Shaper:
 class Normalizer:
     def __init__(self, rules: tuple[Rule, ...], system: str | None, key: Key, *, may_be_cut: bool) -> None:
         self._secret = key.for_("statement ids")
+        self._lasting_key = key if key.lasts else None
         self._system = system
         self._labeller = Labeller(rules)
         self._may_be_cut = may_be_cut
@@ -103,8 +106,9 @@ class Normalizer:
         texts, schema = columns["text"], arrow_schema(StagedStatement)
         shapes, indexes = _shapes(texts, batch.dialect)
         keys = _keys(batch, self._secret)
+        columns["digests"] = _digests(batch, shapes, indexes, self._lasting_key)
         if batch.stated:
-            shapes, indexes, columns = _with_stated(batch, shapes, indexes)
+            shapes, indexes, columns = _with_stated(batch._replace(columns=columns), shapes, indexes)
         clients, places = distinct(columns["client"])
         columns["client"] = pa.array([name and without_secrets(name) for (name,) in clients], pa.string()).take(places)
         columns["labels"], columns["person"] = self._labeller.read_all(texts, columns["tag"], batch.dialect)
@@ -151,6 +155,20 @@ def _shapes(texts: pa.Array, dialect: str) -> tuple[list[str | Gap], pa.Array]:
         encoded = texts.dictionary_encode()
         return encoded.dictionary.to_pylist(), encoded.indices
     return _shaper(dialect).encoded(texts)
+
+
+def _digests(batch: Batch, shapes: list[str | Gap], indexes: pa.Array, key: Key | None) -> pa.Array:
+    """The digests of the statements whose literals can decide what an asset holds. No other text is looked at."""
+    dialect, columns = DIALECTS[batch.dialect], batch.columns
+    is_wanted = pa.array([isinstance(each, str) and computes_rows(each, dialect) for each in shapes], pa.bool_())
+    wanted, digests = is_wanted.take(indexes), pa.nulls(len(indexes), pa.string())
+    if not wanted.true_count:
+        return digests
+    rows, places = distinct(
+        *(each.filter(wanted) for each in (columns["text"], indexes, columns.get("literals", digests)))
+    )
+    found = [digests_of(text, str(shapes[index]), dialect, key, literals) for text, index, literals in rows]
+    return pc.replace_with_mask(digests, wanted, pa.array(found, pa.string()).take(places))
 
 
 def _keys(batch: Batch, secret: bytes) -> pa.Array:

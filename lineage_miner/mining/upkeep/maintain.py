@@ -137,7 +137,7 @@ def _apply_statement_retention(draft: Draft) -> str:
     floor = state.start_for(state.logs.watermark // DAY - state.statement_days + 1)
     if floor is None or floor == state.retention_floor:
         return ""
-    for table in ("statements", "copies", "runs"):
+    for table in ("statements", "copies", "runs", "digests"):
         _remove(draft, table, f"day < {day_literal(floor)} and day is not null")
     later = tuple(day for day in state.checkpoints if day >= floor)
     draft.state = msgspec.structs.replace(state, retention_floor=floor, checkpoints=later)

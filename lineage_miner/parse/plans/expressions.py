@@ -60,6 +60,12 @@ class Value:
     gap: Gap | None = None
     fields: dict[str, Value] | None = None
     """Where it is a struct that was built in the plan."""
+    written: str = ""
+    """Its text with the literals, which only a digest may outlive."""
+
+    @property
+    def is_constant(self) -> bool:
+        return not (self.inputs or self.dataset or self.gap)
 
 
 CONSTANT = Value()
@@ -149,8 +155,10 @@ def side_by_side(parts: list[Rows]) -> Rows:
 
 
 def called(function: str, inputs: Iterable[Value]) -> Value:
-    distinct = tuple(value for value in dict.fromkeys(inputs) if value is not CONSTANT)
-    return Value(f"{function}({', '.join(INPUT * len(distinct))})", distinct) if distinct else CONSTANT
+    given = dict.fromkeys(inputs)
+    distinct = tuple(value for value in given if not value.is_constant)
+    written = ", ".join(dict.fromkeys(value.written for value in given if value.is_constant and value.written))
+    return Value(f"{function}({', '.join(INPUT * len(distinct))})" if distinct else "?", distinct, written=written)
 
 
 def any_of(values: list[Value]) -> Value:
@@ -298,10 +306,10 @@ class Scope:
         if template == INPUT:
             return values[0]
         template = _without_udf_ids(template) if ")#" in template else template
-        value = Value(masked(template), tuple(values), gap=self._gap(template))
+        value = Value(masked(template), tuple(values), gap=self._gap(template), written=template)
         if "struct(" in template or "arrays_zip(" in template or any(inner.fields for inner in values):
             value.fields = _fields_in(text, self.value, self.spelled)
-        return value if values or value.gap else CONSTANT
+        return value if values or value.gap else Value(written=template)
 
     def _gap(self, template: str) -> Gap | None:
         # A long list of constants is cut too, and nothing is lost by that.
@@ -352,7 +360,7 @@ class Scope:
     def clauses(self, how: How, text: str) -> Iterator[Clause]:
         """One for each part of a condition or a list, leaving out those by which the optimiser only saves work."""
         for part in _conjuncts(text) if how in ("filter", "join") else split(text):
-            if not any(word in part for word in _BY_OPTIMISER) and (value := self.value(part)) is not CONSTANT:
+            if not any(word in part for word in _BY_OPTIMISER) and not (value := self.value(part)).is_constant:
                 yield Clause(how, value)
 
 

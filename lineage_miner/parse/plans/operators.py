@@ -219,7 +219,7 @@ def opaque(node: Node, source: Rows, scope: Scope) -> Rows:
         outputs = [(column.name, column.id) for column in scope.items(scope.marked(inside(node.arguments)))]
     else:
         outputs = list(attributes(last_list(node.arguments) or ""))
-    inputs = (Clause("unplaced", column.value) for column in source.columns if column.value is not CONSTANT)
+    inputs = (Clause("unplaced", column.value) for column in source.columns if not column.value.is_constant)
     return source.giving(Attribute(*named, Value(gap=gap)) for named in outputs).knowing([*inputs, gap])
 
 

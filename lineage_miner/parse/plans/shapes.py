@@ -29,7 +29,6 @@ from lineage_miner.core.model import Gap, Reason, asset_name
 from lineage_miner.parse.ir import Alias, Name
 from lineage_miner.parse.plans.commands import Command
 from lineage_miner.parse.plans.expressions import (
-    CONSTANT,
     CUT,
     Clause,
     Dataset,
@@ -42,6 +41,7 @@ from lineage_miner.parse.plans.expressions import (
     Value,
     behind,
 )
+from lineage_miner.parse.plans.literals import behind_lines
 from lineage_miner.parse.plans.masking import INPUT
 from lineage_miner.parse.plans.scans import METADATA_COLUMN
 
@@ -51,17 +51,20 @@ _NOT_NULL = f"isnotnull({INPUT})"
 _OF_CHANGE_FEED = ("_change_type", "__is_cdc")
 
 
-def shape_of(command: Command, rows: Rows, aliases: list[Alias], scanned: list[Value], *, is_extended: bool) -> str:
-    """The shape of a plan's statement; empty for a query that reads no dataset."""
+def shape_of(
+    command: Command, rows: Rows, aliases: list[Alias], scanned: list[Value], *, is_extended: bool
+) -> tuple[str, str | None]:
+    """The shape of a plan's statement, which is empty for a query that reads no dataset; and a write's literals."""
     gaps = rows.gaps() | set(filter(None, [command.gap]))
     if command.verb == "fetch":  # rows from elsewhere hide no read
         gaps = {gap for gap in gaps if gap.reason not in (Reason.DRIVER_DATA, Reason.OPAQUE_CODE)}
         if not (rows.datasets() or _without_rows(rows) or gaps):
-            return ""
+            return "", None
     elif any(not column.name for column in rows.columns):
         gaps |= set() if gaps else {CUT}
-    lines = _Writer().lines(command, rows, aliases, scanned if gaps else [], gaps)
-    return "\n".join([*lines, *_printing(rows, is_extended=is_extended)])
+    lines = (writer := _Writer()).lines(command, rows, aliases, scanned if gaps else [], gaps)
+    shape = "\n".join([*lines, *_printing(rows, is_extended=is_extended)])
+    return shape, None if command.verb == "fetch" else behind_lines(writer.used)
 
 
 def _printing(rows: Rows, *, is_extended: bool) -> Iterator[str]:
@@ -122,6 +125,8 @@ class _Writer:
         self._numbers: dict[Value, str] = {}
         self._definitions: dict[str, str] = {}
         """Equal expressions share a number, however often the plan computes them."""
+        self.used: list[tuple[str, Value]] = []
+        """Each line for a column or a clause, with its value."""
 
     def lines(
         self, command: Command, rows: Rows, aliases: list[Alias], scanned: list[Value], gaps: set[Gap]
@@ -136,8 +141,8 @@ class _Writer:
         ]
         columns = [c for c in rows.columns if not METADATA_COLUMN.fullmatch(c.name) and c.name not in _OF_CHANGE_FEED]
         names = ["" if command.verb == "fetch" else _column(column.name) for column in columns]
-        uses = [f"set {self._value(c.value)} {name}".rstrip(" ") for c, name in zip(columns, names, strict=True)]
-        uses += sorted({f"{clause.how} {self._value(clause.value)}" for clause in _clauses(rows)})
+        uses = [self._use("set", c.value, name) for c, name in zip(columns, names, strict=True)]
+        uses += sorted({self._use(*clause) for clause in _clauses(rows)})
         reached = set(self._definitions)
         uses += sorted({f"unplaced {self._value(v)}" for v in scanned if self._definition(v) not in reached})
         uses += self._named(rows)
@@ -168,6 +173,10 @@ class _Writer:
             + [f"beneath {self._dataset(table)} {self._dataset(view)}" for table, view in beneath]
         )
 
+    def _use(self, word: str, value: Value, name: str = "") -> str:
+        self.used.append((line := f"{word} {self._value(value)} {name}".rstrip(" "), value))
+        return line
+
     def _dataset(self, dataset: Dataset) -> str:
         return self._datasets.setdefault(dataset, f"@{len(self._datasets) + 1}")
 
@@ -187,7 +196,7 @@ class _Writer:
 
 def _clauses(rows: Rows) -> list[Clause]:
     """The clauses less the IS NOT NULL that the optimiser adds for whatever is joined or compared."""
-    clauses = [fact for fact in rows.facts if isinstance(fact, Clause) and fact.value is not CONSTANT]
+    clauses = [fact for fact in rows.facts if isinstance(fact, Clause) and not fact.value.is_constant]
     others = [c.value for c in clauses if c.value.text != _NOT_NULL and c.how in ("filter", "join")]
     used = set(behind(others))
     return [

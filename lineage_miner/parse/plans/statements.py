@@ -230,6 +230,7 @@ class Statement(NamedTuple):
     shape: str = ""
     """Empty where it has no lineage."""
     gap: Gap | None = None
+    literals: str | None = None
 
 
 def statements_of(execution: Execution, memory: Memory, batch: Rows | None = None) -> Iterator[Statement]:
@@ -294,8 +295,8 @@ def _statement(execution: Execution, memory: Memory, batch: Rows | None) -> Stat
         leaves.store(command.target, command.location)
     outcome = Outcome.SUCCEEDED if execution.has_ended else Outcome.STARTED
     is_extended = isinstance(execution.plan, Plan) and execution.plan.logical is not None
-    shape = shape_of(command, rows, list(leaves.aliases), leaves.scanned, is_extended=is_extended)
-    return Statement(execution, outcome, shape)
+    shape, literals = shape_of(command, rows, list(leaves.aliases), leaves.scanned, is_extended=is_extended)
+    return Statement(execution, outcome, shape, literals=literals)
 
 
 def _did_nothing(execution: Execution, command: Command) -> bool:

@@ -8,6 +8,7 @@ from functools import partial
 
 from lineage_miner.core.model import CATALOG, STAR
 from lineage_miner.engine.changes import edges_into, sources_of
+from lineage_miner.graph.casts import only_widens
 from lineage_miner.graph.changes import Change, State, compare, retyped
 from lineage_miner.graph.coverage import statement_texts
 from lineage_miner.graph.edges import is_standing, valid_at
@@ -28,6 +29,7 @@ from lineage_miner.parse.sql.comparison import (
 )
 from lineage_miner.questions.impact.dependents import running_statements
 from lineage_miner.questions.impact.dry_run import Script
+from lineage_miner.questions.impact.literals import literal_changes
 from lineage_miner.questions.impact.outcomes import Outcome
 from lineage_miner.store.selections import Among, during
 
@@ -77,8 +79,13 @@ def differences(snapshot: Snapshot, asset: str, outcome: Outcome, script: Script
             return
         running = statement_texts(store, _running(snapshot, asset, job, before.edges))
         lately = [bare_words(each.statement.text) for each in running_statements(snapshot, asset) if each.job == job]
-        of_the_text = _of_the_text(asset, list(running.values()), lately, script.text, found)
-        yield from (change._replace(job=job) for change in of_the_text)
+        of_the_text = list(_of_the_text(asset, list(running.values()), lately, script.text, found))
+        of_literals, doubts = literal_changes(snapshot, asset, job, script)
+        script.doubts += doubts
+        yield from (change._replace(job=job) for change in (*of_the_text, *of_literals))
+        if not (found or of_the_text or of_literals):
+            words = "not known whether its literals are those that run" if doubts else "the same as what runs"
+            yield Change(None, "logic", "changed", words, False, job=job)
 
 
 def _rebuilds(snapshot: Snapshot, asset: str, job: str) -> bool:
@@ -154,7 +161,8 @@ def _of_the_text(
         )
         before, after = joined(old), joined(new)
         is_alike = frame_of(old) == frame_of(new) and _is_among(told_apart(old), told_apart(new))
-        if old != new and not (is_alike and (is_explained or only_adds(before, after, added))):
+        is_harmless = only_widens(before, after) or (is_alike and (is_explained or only_adds(before, after, added)))
+        if old != new and not is_harmless:
             yield Change(None, "logic", "changed", "statement changed", True, *excerpts(before, after))
             return
         known.append(new)
@@ -162,8 +170,6 @@ def _of_the_text(
         if words[0] in _WRITES and bare_words(asset)[-1] in words[:4] and query_in(words) not in known:
             yield Change(None, "logic", "changed", "statement added", True, after=joined(words))
             return
-    if not found:
-        yield Change(None, "logic", "changed", "the same as what runs", False)
 
 
 def _is_among(some: list[str], more: list[str]) -> bool:

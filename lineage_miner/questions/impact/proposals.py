@@ -101,7 +101,6 @@ def impact_of_code(snapshot: Snapshot, code: Iterable[Code]) -> Impact:
     found.changes = [{key: value for key, value in change.items() if key != "source"} for change in changes]
     of_scripts = [f"{script.code.where}: {doubt}" for script in scripts for doubt in script.doubts]
     found.doubts[:0] = dict.fromkeys(of_scripts + knock_on.doubts)
-    found.has_literals = any("?" in script.text for script in scripts if any(o.links for o in script.outcomes.values()))
     return found
 
 

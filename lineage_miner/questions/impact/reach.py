@@ -58,8 +58,6 @@ class Impact:
     """What keeps it from being shown harmless."""
     assumed: list[str] = field(default_factory=list)
     """The assumptions of the configuration without which there would be more doubts."""
-    has_literals: bool = False
-    """Whether the SQL could differ from what runs in literals, which the store does not keep."""
 
     @property
     def verdict(self) -> Literal["affects", "inconclusive", "harmless"]:

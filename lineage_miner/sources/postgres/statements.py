@@ -35,6 +35,7 @@ from lineage_miner.sources.records import (
     Results,
     SetAside,
     UnreadableError,
+    compact_json,
     unreadable,
 )
 from lineage_miner.sources.times import Clock
@@ -181,6 +182,7 @@ class Reader:
         at, connection = self._at(entry), self._connections[pid]
         is_cut = entry.is_cut and outcome in (Outcome.STARTED, Outcome.SUCCEEDED)
         client = application or connection.client
+        parameters = parameters_in(entry.detail) if entry.detail and logged_as != "any" else None
         self._kinds.add(logged_as)
         return Record(
             text,
@@ -197,6 +199,7 @@ class Reader:
             gap=_CUT if is_cut else None,
             has_session_id=bool(session),
             logged_as=logged_as,
+            literals=compact_json(parameters) if parameters else None,
         )
 
     def _logged(

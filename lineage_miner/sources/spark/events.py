@@ -355,12 +355,12 @@ class _Application:
                 yield self._of(statement, counts[statement.execution.id], caller)
 
     def _of(self, statement: Statement, nth: int, caller: JobProperties | None) -> Record | SetAside:
-        execution, outcome, shape, gap = statement
+        execution, outcome, shape, gap, literals = statement
         if not shape and outcome in (Outcome.SUCCEEDED, Outcome.STARTED):
             return _NO_LINEAGE
         # Not the application's id, which only the first part of its log has.
         record = self._record(f"{execution.id} {nth} {len(execution.text)}", execution.at, execution.id, caller)
-        return record._replace(text=shape, outcome=outcome, gap=gap)
+        return record._replace(text=shape, outcome=outcome, gap=gap, literals=literals)
 
     def _record(self, key: str, at: int | None, line: int, caller: JobProperties | None = None) -> Record:
         """The execution's record, which counts as lost until it is given a shape."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -13,12 +14,17 @@ from lineage_miner.parse.sql.text.lexer import (
     Token,
     closing,
     key_at,
+    render,
     string_value,
     tokenize,
     unquoted,
 )
 from lineage_miner.parse.sql.text.literals import is_sized_type
 
+_DATE = r"\d{4}[-/_][01]?\d(?:[-/_]\d\d?)?(?:[ T_]\d\d:?\d\d[\d:.+Z-]*)?(?!\d)|\d\d?[-/.]\d\d?[-/.]\d{4}|20\d\d[01]\d+"
+_ID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?!\d*0{6})\d{10,}|(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{16,}"
+DATE_OR_ID_PATTERN = re.compile(rf"-?(?<![\d.a-f])(?:{_DATE}|{_ID})", re.IGNORECASE)
+"""What looks like a literal that a scheduler puts in, and that so differs on every run."""
 _STARTS_QUERY = frozenset("select with values table from".split())
 _OPENS_LIST = {"in": "(", "values": "(", "array": "["}
 _BEFORE_CODE = frozenset("as do immediate execute".split())
@@ -29,8 +35,20 @@ _ENDS_EXPRESSION = frozenset(
     "inner cross and or when then else returning begin end loop return".split()
 )
 _STARTS_EXPRESSION = frozenset("limit offset fetch values".split())
-_END_OF_CODE = Token("symbol", ";", ";", False)
+_AROUND_CODE = Token("symbol", "$$", ";", True)
 _MOST_DIGITS = 8
+_MOST_SHOWN, _SHOWN_AROUND = 30, 8
+
+
+class Site(NamedTuple):
+    """A place of a shape, as it is told to people and known again in another shape."""
+
+    expression: str
+    plain: str
+    """The expression without what is a matter of taste: qualifiers, quotes, brackets and letter case."""
+    is_masked: bool = True
+    column: str | None = None
+    """In a plan, the column that it computes."""
 
 
 class Place(NamedTuple):
@@ -46,7 +64,8 @@ def tokens_with_code(text: str, dialect: Dialect) -> list[Token]:
     tokens = tokenize(text, dialect)
     for index in reversed([index for index, token in enumerate(tokens) if token.kind == "string"]):
         if key_at(tokens, index - 1) in _BEFORE_CODE and len(tokens[index].text.split(maxsplit=1)) > 1:
-            tokens[index : index + 1] = [*tokenize(string_value(tokens[index], dialect), dialect), _END_OF_CODE]
+            code = tokenize(string_value(tokens[index], dialect), dialect)
+            tokens[index : index + 1] = [_AROUND_CODE, *code, _AROUND_CODE]
     return tokens
 
 
@@ -114,7 +133,7 @@ class _Query:
     awaits_and: bool = False
 
 
-def expressions_in(tokens: list[Token]) -> Iterator[range]:
+def _expressions(tokens: list[Token]) -> Iterator[range]:
     """The items of lists and the parts of conditions, inner queries' first."""
     queries = [_Query(0)]
     for index, token in enumerate(tokens):
@@ -133,3 +152,30 @@ def expressions_in(tokens: list[Token]) -> Iterator[range]:
             yield range(query.start, index)
             query.start = index + (key not in _STARTS_EXPRESSION)
     yield from (range(query.start, len(tokens)) for query in reversed(queries))
+
+
+def sites_in(tokens: list[Token]) -> list[Site]:
+    """A site for each place of a shape's tokens."""
+    waiting = {place.start: place for place in places_in(tokens)}
+    found: dict[int, Site] = {}
+    for span in _expressions(tokens):
+        own = [waiting.pop(index) for index in span if index in waiting]
+        plain = _plain(tokens, span) if own else ""
+        for place in own:
+            is_masked = any(
+                is_literal(t) and ("?" in t.text or t.kind == "word") for t in tokens[place.start : place.end]
+            )
+            found[place.start] = Site(_shown(tokens, span, place), plain, is_masked)
+    return [found[start] for start in sorted(found)]
+
+
+def _plain(tokens: list[Token], span: range) -> str:
+    kept = (n for n in span if tokens[n].key not in ("(", ")", "as", ".") and key_at(tokens, n + 1) != ".")
+    return " ".join(unquoted(tokens[n]).lower() for n in kept)
+
+
+def _shown(tokens: list[Token], span: range, place: Place) -> str:
+    """An expression; of a long one, the part around a place."""
+    around = _SHOWN_AROUND if len(span) > _MOST_SHOWN else _MOST_SHOWN
+    start, end = max(span.start, place.start - around), min(span.stop, place.end + around)
+    return "… " * (start > span.start) + render(tokens[start:end]) + " …" * (end < span.stop)
