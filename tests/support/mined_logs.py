@@ -107,7 +107,7 @@ class MinedPlans(Mined):
             }
             for it in sets[reading.set_id]:
                 uses = sorted(how for bit, how in enumerate(HOWS) if it.column and it.uses >> bit & 1)
-                own = {"asset": it.asset, "via": it.via, "column": it.column, "uses": uses}
+                own = {"asset": it.asset, "via": it.via, "column": it.column, "uses": uses, "fields": it.fields}
                 own |= {"statements": reading.statements * it.is_most_direct}
                 yield row | own | ({"shape_id": None, "statement_id": None, "people": []} if it.column else {})
 

@@ -57,7 +57,9 @@ def daily_reads(replayed: DataFrame) -> DataFrame:
     of_assets = assets_read.where("column is null").groupBy(*_READ, "shape_id")
     sample = F.min(F.struct("first_seen", "statement_id"))["statement_id"].alias("statement_id")
     people, none = F.slice(_all_of("people"), 1, MAX_PEOPLE).alias("people"), F.array().cast("array<string>")
-    return of_columns.agg(*totals, F.array_compact(F.array(*named)).alias("uses"), none.alias("people")).unionByName(
+    uses = F.array_compact(F.array(*named)).alias("uses")
+    fields = F.when(F.count("fields") == F.count("*"), _all_of("fields")).alias("fields")  # null is all of the column
+    return of_columns.agg(*totals, uses, fields, none.alias("people")).unionByName(
         of_assets.agg(*totals, none.alias("uses"), people, sample), allowMissingColumns=True
     )
 
