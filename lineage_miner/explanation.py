@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,7 @@ from lineage_miner.engine.shape_traits import spelled_version, traits_of
 from lineage_miner.engine.transactions import Result, Statement
 from lineage_miner.engine.views import Views, views_in
 from lineage_miner.parse.ir import Effects, decode, names_in
+from lineage_miner.parse.plans.text import as_sql
 from lineage_miner.parse.sql.sandbox import SANDBOX
 from lineage_miner.parse.sql.text.shape import shape
 from lineage_miner.sources.records import Record, SetAside
@@ -34,9 +36,12 @@ class Explanation:
     edges: list[dict[str, Any]]
     reads: list[dict[str, Any]]
     gaps: list[dict[str, Any]]
+    statements: list[dict[str, Any]] = field(default_factory=list)
+    """For Spark, each plan like SQL, with who ran it."""
 
     def to_dict(self) -> dict[str, list[dict[str, Any]]]:
-        return {"edges": self.edges, "reads": self.reads, "gaps": self.gaps}
+        plans = {"statements": self.statements} if self.statements else {}
+        return {"edges": self.edges, "reads": self.reads, "gaps": self.gaps} | plans
 
 
 def explain(
@@ -91,12 +96,21 @@ def explain_spark(log: Iterable[Iterable[bytes]] | str, database: str | None = N
         else:
             records = (record for chunks in log for record in records_in(chunks, database))
         ran = (r for r in records if isinstance(r, Record) and r.outcome is not Outcome.FAILED)
-        effects = cache(lambda text: decode(SANDBOX.analyse(text, SPARK_PLAN)))
+        in_order = sorted(ran, key=lambda record: record.at or 0)
+        analysis = cache(lambda text: SANDBOX.analysis(text, SPARK_PLAN))
+        effects = cache(lambda text: decode(analysis(text).effects))
         statements = [
             Statement((record.gap,) if record.gap else effects(record.text), number, note=record.line)
-            for number, record in enumerate(sorted(ran, key=lambda record: record.at or 0))
+            for number, record in enumerate(in_order)
         ]
-        return explained(_replayed(statements, [], SPARK_PLAN), {})
+        plans = [_plan(record, analysis(record.text).text) for record in in_order if record.text]
+        return replace(explained(_replayed(statements, [], SPARK_PLAN), {}), statements=plans)
+
+
+def _plan(record: Record, shape: str) -> dict[str, Any]:
+    facts = json.loads(record.facts or "{}")
+    who = {"application": facts.get("application"), "account": record.account, "call_site": facts.get("call_site")}
+    return {"statement": record.line, **who, "text": as_sql(shape)}
 
 
 def _replayed(log: list[Statement], known: list[SchemaVersion], dialect: Dialect) -> list[Result]:

@@ -13,7 +13,8 @@ import typer
 from lineage_miner.cli.options import with_dotted_ends
 from lineage_miner.cli.output import Format, FormatOption, note, show_rows
 from lineage_miner.core.errors import InputError
-from lineage_miner.reports.rows import as_json, dotted
+from lineage_miner.core.wording import printable
+from lineage_miner.reports.rows import as_json, dotted, ran_by
 
 if TYPE_CHECKING:
     from lineage_miner.config import Input
@@ -44,6 +45,9 @@ def explain(
     elif format_ is Format.CSV:
         show_rows(result.edges, format_, ("source", "source_column", "target", "target_column", "kind"))
     else:
+        for plan in {(ran_by(each), each["text"]): each for each in result.statements}.values():
+            about = " ".join(filter(None, (f"-- execution {plan['statement']}", ran_by(plan))))
+            print(printable(about), printable(plan["text"]), sep="\n", end="\n\n")
         show_rows(
             [with_dotted_ends(edge) for edge in result.edges],
             format_,

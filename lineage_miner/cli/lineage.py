@@ -22,7 +22,6 @@ from lineage_miner.cli.options import (
 )
 from lineage_miner.cli.output import Format, FormatOption, note, show, show_lines, show_rows
 from lineage_miner.core.wording import listed
-from lineage_miner.graph.coverage import readable
 from lineage_miner.reports.rows import Row, as_tree, dotted
 from lineage_miner.reports.terminal import about_a_schema, as_changes, as_evidence
 
@@ -148,7 +147,7 @@ def coverage(store: Store, format_: FormatOption = Format.TABLE, as_of: AsOf = N
 
 def _gap_in_a_table(gap: Row) -> Row:
     where = "" if gap["line"] is None else f"{gap['file'].rpartition('/')[2]}:{gap['line']}"
-    return gap | {"where": where, "statement": (readable(gap["statement"]) or "")[:120]}
+    return gap | {"where": where, "statement": (gap["statement"] or "")[:120]}
 
 
 def gaps(store: Store, format_: FormatOption = Format.TABLE, as_of: AsOf = None, version: Version = None) -> None:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from lineage_miner.core.dialects import SPARK_PLAN
 from lineage_miner.core.model import CATALOG, DAY, HOUR, MINUTE, QUERY_LOG, Link, Who
 from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS, ScheduleEstimate
 from lineage_miner.engine.changes import EdgeKey, key_of, sources_of
@@ -151,6 +152,11 @@ class JobChange(NamedTuple):
     after: str
 
 
+def _is_next_application(earlier: Run, run: Run) -> bool:
+    """Whether two plans are of two runs of Spark, however close together."""
+    return earlier.method == run.method == SPARK_PLAN.name and earlier.connection != run.connection
+
+
 class Jobs:
     """The recurring statements that write one asset: which still run, which replaced which, and what changed."""
 
@@ -208,8 +214,9 @@ class Jobs:
         candidates = [f for f in retired if len(retired) == 1 or not set(sources).isdisjoint(sources_of(f.links))] or [
             flow
             for flow in self.live.values()
-            if flow.estimate.schedule and run.at - flow.last.at >= RELOAD and flow.last.job == run.job
-            if sources_of(flow.links) == sources
+            if flow.last.job == run.job
+            if (flow.estimate.schedule and run.at - flow.last.at >= RELOAD and sources_of(flow.links) == sources)
+            or (_is_next_application(flow.last, run) and not set(sources).isdisjoint(sources_of(flow.links)))
         ]
         if not candidates:
             return Flow(links, run, ScheduleEstimate(run.at))
@@ -221,7 +228,8 @@ class Jobs:
 
     def count(self, flow: Flow, run: Run, *, replacing: bool) -> None:
         if run.shape_id not in flow.shapes:
-            if replacing or run.at - flow.last.at >= RELOAD:  # or else it is one more statement of the same run
+            # Or else it is one more statement of the same run.
+            if replacing or run.at - flow.last.at >= RELOAD or _is_next_application(flow.last, run):
                 self._note_statement(flow, run)
             flow.shapes = (*(() if replacing else flow.shapes[1 - _SHAPES_REMEMBERED :]), run.shape_id)
         elif self.changes and not replacing:

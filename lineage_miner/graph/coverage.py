@@ -20,6 +20,8 @@ from lineage_miner.graph.cache import Lookups, once_per_store
 from lineage_miner.graph.times import minute
 from lineage_miner.graph.walk import Row
 from lineage_miner.parse.ir import decode
+from lineage_miner.parse.plans.outline import is_plan
+from lineage_miner.parse.plans.text import as_sql
 from lineage_miner.parse.sql.engine_lineage import as_shown
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition, Function
@@ -104,12 +106,8 @@ def gaps_of_exports(store: StoreReader, moment: datetime | None) -> list[Row]:
 
 
 def readable(text: str | None) -> str | None:
-    """A shape's text as it is shown: SQL as it is, and a Spark plan in words."""
-    if not text or not text.startswith("@1 "):
-        return text
-    from lineage_miner.parse.plans.shapes import in_words  # which is slow to import
-
-    return in_words(text)
+    """A shape's text as it is shown: SQL as it is, and a Spark plan like SQL."""
+    return as_sql(text) if text and is_plan(text) else text
 
 
 def statement_texts(store: StoreReader | Lookups, shape_ids: Collection[int | None]) -> dict[int | None, str]:

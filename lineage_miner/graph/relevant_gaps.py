@@ -14,7 +14,7 @@ from lineage_miner.assets.matching import Mentions
 from lineage_miner.assets.names import AssetName, is_location
 from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN, Dialect
 from lineage_miner.core.model import Gap, Reason
-from lineage_miner.graph.coverage import gaps_in_full, gaps_of_exports
+from lineage_miner.graph.coverage import gaps_in_full, gaps_of_exports, readable
 from lineage_miner.graph.databases import Database, Databases
 from lineage_miner.graph.declared_edges import DeclaredEdges
 from lineage_miner.graph.logged_plans import LoggedPlans, hidden_by
@@ -44,7 +44,7 @@ def gap_of_a_name(detail: str) -> Row:
 
 
 def as_shown(gap: Row) -> Row:
-    return {key: gap[key] for key in _SHOWN}
+    return {key: gap[key] for key in _SHOWN} | {"statement": readable(gap["statement"])}
 
 
 class RelevantGaps:

@@ -26,6 +26,7 @@ from lineage_miner.store.selections import Among, Condition, during
 
 _FIELDS = ["target", "at", "job", "account", "action", "statement_id", "shape_id", "facts", "sources"]
 _OF_THE_CODE = ("commit", "branch", "repository", "path")
+_OF_THE_CALLER = ("application", "call_site")
 _WHO = ("account", "role", "client", "labels")
 FILLING = ("add", "replace", "rename", "swap")
 """The actions that bring rows."""
@@ -130,6 +131,12 @@ def _only_deletes(effects: str) -> bool:
     )
 
 
+def caller(run: Row) -> Row:
+    """The `application` and the `call_site` of a stored run, which Spark's logs give."""
+    facts = json.loads(run["facts"] or "{}")
+    return {key: facts.get(key) for key in _OF_THE_CALLER}
+
+
 def is_called(store: StoreReader, asset: str, stated: str) -> bool:
     """Whether a run's facts mean an asset. They keep the names that its event gave, from before aliases and systems."""
     return store.asset_rules.meant_by(stated).lower() in _stated_names(asset)
@@ -145,7 +152,7 @@ def _with_facts(store: StoreReader, stored: Any) -> list[Row]:
         facts = json.loads(run.pop("facts") or "{}")
         assets = facts.get("assets", {})
         own: Row = next((about for name, about in assets.items() if is_called(store, run["target"], name)), {})
-        run |= {key: facts.get(key) for key in _OF_THE_CODE}
+        run |= {key: facts.get(key) for key in (*_OF_THE_CODE, *_OF_THE_CALLER)}
         run |= {"rows_written": own.get("rows_written", facts.get("rows_written")), "data_version": own.get("version")}
         run["versions_read"] = {
             n: about["version"] for n, about in assets.items() if about is not own and "version" in about

@@ -57,6 +57,7 @@ def gaps(snapshot: Snapshot) -> list[GapSummary]:
     """The gaps of the logs and the catalog exports, then those of `infer`, then those of code and declarations."""
     store, moment = snapshot.store, snapshot.moment
     mined = [*logs.gaps_in_full(store, moment), *logs.gaps_of_exports(store, moment)]
+    mined = [gap | {"statement": logs.readable(gap["statement"])} for gap in mined]
     return as_rows(GapSummary, [*mined, *hints.gaps(store, moment), *snapshot.tracer.declared_edges.gaps()])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -11,13 +12,15 @@ import pyarrow.compute as pc
 from lineage_miner.core.model import CATALOG
 from lineage_miner.graph.changes import Change, State, apart, compare, compare_standing, with_alterations
 from lineage_miner.graph.coverage import end_of_logs
-from lineage_miner.graph.edges import among, valid_at
+from lineage_miner.graph.edges import among, grouped, valid_at
+from lineage_miner.graph.edits import Edit, as_of_one_job, edits, statement_change
 from lineage_miner.graph.names import logged_names
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import Moment, is_valid_at, version_of
 from lineage_miner.graph.walk import Row
 from lineage_miner.questions.answer import as_rows
 from lineage_miner.questions.history import ChangeRow
+from lineage_miner.store.selections import Among
 
 _COMPARED = {
     "edges": ["target", "source"],
@@ -47,8 +50,50 @@ def diff(start: Snapshot, end: Snapshot) -> list[ChangeRow]:
     for name, columns in _COMPARED.items():
         assets |= _targets_that_differ(edges[0][name], edges[1][name], columns)
     before, after = (_states(assets, *side) for side in zip(schemas, edges, strict=True))
-    changes = ((asset, change) for asset in sorted(assets) for change in _compared(before[asset], after[asset]))
-    return as_rows(ChangeRow, ({"asset": asset, **change._asdict()} for asset, change in changes))
+    changes = defaultdict(list, {asset: _compared(before[asset], after[asset]) for asset in assets})
+    _add_edits(changes, later, *(end_of_logs(side.store, side.moment) for side in (start, end)))
+    rows = ({"asset": asset, **change._asdict()} for asset in sorted(changes) for change in changes[asset])
+    return as_rows(ChangeRow, rows)
+
+
+def _add_edits(changes: dict[str, list[Change]], later: Snapshot, start: datetime, end: datetime) -> None:
+    """Take out what only a plan's printing has changed, and add the changes of statements that nothing else shows."""
+    store, (first, last) = later.store, sorted((start, end))
+    between = [row for row in store.table("job_changes").to_pylist() if first < row["at"] <= last]
+    found = edits(store, between)
+    same = {target: own for target, all_ in found.items() if (own := [e for e in all_ if e.is_same_job])}
+    ends = ["target", "source", "valid_from", "valid_to"]
+    into = [Among("target", same)]
+    edges = store.select("edges", ends, into).to_pylist() if same else []
+    edges += store.select("column_edges", [*ends, "target_column"], into).to_pylist() if same else []
+    for target, intervals in grouped(edges, "target").items():
+        instants = {edit.at for edit in same[target]}
+        real = {
+            edge.get("target_column", edge["source"])
+            for edge in intervals
+            if any(at and first < at <= last and at not in instants for at in (edge["valid_from"], edge["valid_to"]))
+        }
+        forwards = same[target] if start < end else [_undone(edit) for edit in same[target]]
+        changes[target] = as_of_one_job(changes[target], forwards, real)
+    for target, own_edits in found.items():
+        for edit in _end_to_end([edit for edit in own_edits if not edit.is_same_job]):
+            is_told = any(
+                change.breaking or (change.kind == "schema" and not change.column) for change in changes[target]
+            )
+            change = None if is_told else statement_change(edit if start < end else _undone(edit), changes[target])
+            changes[target] += [change] if change and change.breaking else []
+
+
+def _undone(edit: Edit) -> Edit:
+    return edit._replace(before=edit.after, after=edit.before)
+
+
+def _end_to_end(in_order: list[Edit]) -> list[Edit]:
+    """One edit for each series of them, in which every statement replaced the one before."""
+    series: dict[str, Edit] = {}
+    for edit in in_order:
+        series[edit.after] = edit._replace(before=series.pop(edit.before, edit).before)
+    return [edit for edit in series.values() if edit.before != edit.after]
 
 
 def _compared(before: State, after: State) -> list[Change]:

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import date, datetime, timedelta, timezone
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple, TypedDict
 
 from lineage_miner.core.model import CATALOG, STAR
-from lineage_miner.graph.casts import only_widens
 from lineage_miner.graph.changes import Change, State, apart, compare, compare_standing, with_alterations
-from lineage_miner.graph.coverage import beginning, days_without_logs, statement_texts
+from lineage_miner.graph.coverage import beginning, days_without_logs
 from lineage_miner.graph.edges import among, grouped
+from lineage_miner.graph.edits import Edit, as_of_one_job, edits, statement_change
 from lineage_miner.graph.literals import Literals, literals_of, what_is_unseen
 from lineage_miner.graph.names import Node
+from lineage_miner.graph.runs import caller
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import is_valid_at
 from lineage_miner.graph.walk import Row
-from lineage_miner.parse.sql.comparison import differ_only_in_digits, fill_alike, only_adds
 from lineage_miner.questions.answer import as_rows
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition
@@ -31,6 +31,8 @@ _ONE_LOAD = timedelta(hours=1)
 _LONGEST_STAGING = timedelta(hours=6)
 _COMPARED = "source source_column target target_column how masked expression job method valid_from valid_to".split()
 _NOTHING = State(None, [], [])
+_NOBODY = dict.fromkeys(("account", "application", "call_site"))
+_RESCHEDULED = Change(None, "schedule", "changed", "schedule changed", True)
 _ENDINGS = {
     "rebuilt": "rebuilt without it",
     "emptied": "emptied",
@@ -60,7 +62,10 @@ class _Dated(TypedDict):
 
 
 class HistoryRow(_Dated, ChangeRow):
-    pass
+    account: str | None
+    application: str | None
+    call_site: str | None
+    """With the two above, of the run that made the change. Only Spark logs the last two."""
 
 
 class _Entry(NamedTuple):
@@ -86,8 +91,7 @@ def histories(
     edges = grouped(store.select("edges", where=into).to_pylist(), "target")
     column_edges = grouped(store.select("column_edges", _COMPARED, into).to_pylist(), "target")
     changed = store.select("job_changes", where=[*into, Between("noticed_at", None, moment)]).to_pylist()
-    shapes = {int(row[side]) for row in changed if row["kind"] == "statement" for side in ("before", "after")}
-    job_changes, texts, no_logs = grouped(changed, "target"), statement_texts(store, shapes), days_without_logs(store)
+    job_changes, edited, no_logs = grouped(changed, "target"), edits(store, changed), days_without_logs(store)
 
     start = beginning(store)
 
@@ -103,7 +107,7 @@ def histories(
             *(apart(dated(each[asset]), schemas[asset]) for each in (edges, column_edges)), strict=True
         )
         entries = [*_of_intervals([schemas[asset], *filling], moment), *_of_standing([[], *standing], moment)]
-        entries += _of_jobs(job_changes[asset], texts, entries)
+        entries = _with_jobs(entries, job_changes[asset], edited[asset])
         entries += map(_Entry._make, literals[asset].changes())
         missed = _missed_runs(edges[asset], no_logs, store.published["logs_until"])
         entries += (_Entry(at, change) for at, change in missed if moment is None or at <= moment)
@@ -111,14 +115,14 @@ def histories(
         return _of_column(entries, column, schemas[asset]) if column else entries
 
     logs = {node: entries_of(*node) for node in nodes}
-    jobs = _jobs_at(store, assets, {entry.at for entries in logs.values() for entry in entries} - {_ALWAYS})
+    runs = _runs_at(store, assets, {entry.at for entries in logs.values() for entry in entries} - {_ALWAYS})
     return {
         node: [
             {
                 "at": None if at == _ALWAYS else at,
                 "asset": node.asset,
                 **change._asdict(),
-                "job": jobs.get((node.asset, at), change.job),
+                **runs.get((node.asset, at), _NOBODY),
             }
             for at, change in entries
         ]
@@ -252,30 +256,20 @@ def _silences(edge: Row, logs_until: datetime) -> Iterator[tuple[datetime, datet
         yield edge["dormant_from"], None
 
 
-def _of_jobs(job_changes: list[Row], texts: dict[int | None, str], others: list[_Entry]) -> list[_Entry]:
-    entries = []
-    for row in sorted(job_changes, key=lambda row: (row["job"], row["kind"])):
-        if row["kind"] == "schedule":
-            change = Change(None, "schedule", "changed", "schedule changed", True, row["before"], row["after"])
-        else:
-            before, after = texts.get(int(row["before"])), texts.get(int(row["after"]))
-            if before and after and differ_only_in_digits(before, after):
-                continue
-            has_same_edges = all(abs(entry.at - row["at"]) > _ONE_LOAD for entry in others)
-            if before and after and has_same_edges and fill_alike(before, after, row["target"]):
-                continue  # other names are those of temporary or scratch tables, or of a tool's versions
-            is_harmless = before and after and only_adds(before, after, _columns_added(others, row["at"]))
-            is_harmless = is_harmless or (before and after and only_widens(before, after))
-            change = Change(None, "logic", "changed", "statement changed", not is_harmless, before, after)
-        entries.append(_Entry(row["at"], change._replace(job=row["job"])))
-    return entries
-
-
-def _columns_added(entries: list[_Entry], at: datetime) -> list[str]:
-    """The columns that one load added, if it did nothing that breaks."""
-    near = [entry.change for entry in entries if abs(entry.at - at) <= _ONE_LOAD]
-    added = [change.column for change in near if change.column and change.action == "added"]
-    return [] if any(change.breaking for change in near) else added
+def _with_jobs(entries: list[_Entry], job_changes: list[Row], own: list[Edit]) -> list[_Entry]:
+    """The entries with the changes of statements and schedules, less those that only a plan's printing made."""
+    for at, same in groupby((edit for edit in own if edit.is_same_job), key=lambda edit: edit.at):
+        then = as_of_one_job((entry.change for entry in entries if entry.at == at), [*same])
+        entries = [*(entry for entry in entries if entry.at != at), *(_Entry(at, change) for change in then)]
+    added = [
+        _Entry(row["at"], _RESCHEDULED._replace(before=row["before"], after=row["after"], job=row["job"]))
+        for row in sorted(job_changes, key=lambda row: row["job"])
+        if row["kind"] == "schedule"
+    ]
+    for edit in own:
+        change = statement_change(edit, [entry.change for entry in entries if abs(entry.at - edit.at) <= _ONE_LOAD])
+        added += [_Entry(edit.at, change)] if change else []
+    return entries + added
 
 
 def _of_column(entries: list[_Entry], column: str, schemas: list[Row]) -> list[_Entry]:
@@ -292,7 +286,11 @@ def _of_column(entries: list[_Entry], column: str, schemas: list[Row]) -> list[_
     return [e for e in entries if e.change.column in names or (e.change.column in (None, STAR) and is_there(e.at))]
 
 
-def _jobs_at(store: StoreReader, assets: set[str], times: set[datetime]) -> dict[tuple[str, datetime], str]:
+def _runs_at(store: StoreReader, assets: set[str], times: set[datetime]) -> dict[tuple[str, datetime], Row]:
+    """Who made the run of each instant."""
     where = [Among("target", assets), Among("day", {at.date() for at in times})]
-    runs = among(store.totals("runs", ["target", "at"], {"job": "min"}, where), "at", times)
-    return {(run["target"], run["at"]): run["job"] for run in runs.to_pylist()}
+    runs = among(store.select("runs", ["target", "at", "job", "account", "facts"], where), "at", times)
+    return {
+        (run["target"], run["at"]): {"job": run["job"], "account": run["account"], **caller(run)}
+        for run in runs.sort_by([("job", "descending")]).to_pylist()
+    }

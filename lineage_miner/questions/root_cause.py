@@ -17,13 +17,14 @@ from lineage_miner.core.model import CATALOG, DAY, HOUR, STAR, micros
 from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS, RECENT_RUNS, WEEK, ScheduleEstimate, is_same_time
 from lineage_miner.graph.coverage import days_without_logs, readable, statement_texts
 from lineage_miner.graph.edges import grouped
+from lineage_miner.graph.edits import are_alike
 from lineage_miner.graph.literals import Literals, literals_of, what_is_unseen
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.runs import FILLING, checks, failed_runs, runs, without_bare_creations
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import Moment, minute, span, start_of
 from lineage_miner.graph.walk import Hop, Row, path_to
-from lineage_miner.parse.sql.comparison import bare_words, choice_of_rows, excerpts, fill_alike, plainly
+from lineage_miner.parse.sql.comparison import bare_words, choice_of_rows, excerpts, plainly
 from lineage_miner.questions.history import histories
 
 Kind = Literal[
@@ -262,7 +263,7 @@ def _unusual_writes(snapshot: Snapshot, cone: _Cone, edits: list[_Suspect], star
     for run in found:
         text, by = texts.get(run["shape_id"]), f", as {run['account']}" if run["account"] else ""
         alike = {each["shape_id"] for each in of_asset[run["target"]] if each["sources"] == run["sources"]}
-        if text and any(fill_alike(texts.get(other, ""), text, run["target"]) for other in alike):
+        if text and any(are_alike(texts.get(other, ""), text, run["target"]) for other in alike):
             continue
         if spellings[(run["target"], *bare_words(text or ""))] < 2:  # or else it is an old one with new aliases
             words = f"written by a statement that had not written it before{by}"
@@ -425,7 +426,7 @@ def _of_gaps(gaps: list[Row], since: datetime) -> Iterator[_Suspect]:
         at = max(since, datetime.combine(gap["first_day"], time.min, timezone.utc))
         for asset in gap["names"]:
             words = f"on this day a new statement names it, and was not understood: {gap['reason']}"
-            yield _Suspect(asset, at, "gap", words, _GAP, after=gap["statement"])
+            yield _Suspect(asset, at, "gap", words, _GAP, after=readable(gap["statement"]))
 
 
 def _relevance(cone: _Cone, asset: str, column: str | None, change: str, before: str | None) -> float:

@@ -14,6 +14,7 @@ from lineage_miner.graph.coverage import readable, statement_texts
 from lineage_miner.graph.declared_edges import DeclaredEdges
 from lineage_miner.graph.edges import among, as_they_stood, in_order
 from lineage_miner.graph.names import Node
+from lineage_miner.graph.runs import caller
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.tracing import Tracer
 from lineage_miner.graph.walk import Direction, Row, path_to
@@ -105,7 +106,7 @@ def _with_runs(store: StoreReader, edges: list[Row], moment: datetime | None) ->
         Among("target", {edge["target"] for edge in edges}),
         *during(min(spans)[0], max(last for _, last in spans)),
     ]
-    stored = store.select("runs", [*_RUN_FIELDS, "shape_id", "sources", "target"], where)
+    stored = store.select("runs", [*_RUN_FIELDS, "shape_id", "sources", "target", "facts"], where)
     stored = stored.sort_by([("target", "ascending"), ("at", "descending"), ("statement_id", "descending")])
     counts = stored.group_by("target", use_threads=False).aggregate([([], "count_all")]).sort_by("target")
     sizes = counts["count_all"].to_pylist()
@@ -115,7 +116,7 @@ def _with_runs(store: StoreReader, edges: list[Row], moment: datetime | None) ->
         recent = runs[:_RUNS_LISTED].to_pylist()
         if edge["runs"] is None and recent:  # its last run was yet to come
             edge |= {"runs": len(runs), "statement_id": recent[0]["statement_id"], "shape_id": recent[0]["shape_id"]}
-        yield edge | {"recent_runs": [{name: run[name] for name in _RUN_FIELDS} for run in recent]}
+        yield edge | {"recent_runs": [{name: run[name] for name in _RUN_FIELDS} | caller(run) for run in recent]}
 
 
 def _runs(edge: Row, of_target: Any, first: datetime, last: datetime) -> Any:

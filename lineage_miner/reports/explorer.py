@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import gzip
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, time, timedelta, timezone
 from functools import cache
 from itertools import count
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from lineage_miner.core.dialects import SPARK_PLAN
 from lineage_miner.core.errors import ConfigError
 from lineage_miner.core.model import CATALOG, STAR
 from lineage_miner.core.wording import clean, counted, day
@@ -23,7 +24,7 @@ from lineage_miner.graph.edges import among, grouped
 from lineage_miner.graph.hints import sketched
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.snapshot import Snapshot
-from lineage_miner.questions.passport import passports
+from lineage_miner.questions.passport import Passport, passports
 from lineage_miner.reports.diagrams import Diagram, as_dot, as_mermaid, everything, surroundings
 from lineage_miner.reports.markup import Page
 from lineage_miner.reports.passport import NOT_KNOWN, Cell, Section, Sheet, cell, facts, several, sheet
@@ -115,12 +116,26 @@ class _Contents:
                 "isDropped": bool(passport["dropped_at"]),
                 "columns": [self._clean(entry["column"]) for entry in passport["dictionary"]],
                 "words": clean(" ".join(words)),
+                **self._days_of_edits(passport),
                 "beyond": {way: len(assets) for way, assets in beyond[asset].items()},
                 "schemas": [
                     [self._set(self._days.between(row["valid_from"], row["valid_to"])), [*map(clean, row["columns"])]]
                     for row in schemas[asset]
                 ],
             }
+
+    def _days_of_edits(self, passport: Passport) -> Row:
+        """The days on which only a statement changed, and those on which other column edges are new logic."""
+
+        def days(changes: Iterable[Row]) -> int:
+            since = {self._days.between(change["at"], None) for change in changes if change["at"]}
+            return self._set(sum({each & -each for each in since}))
+
+        changes = [change for change in passport["changes"] if change["breaking"] and change["kind"] != "schedule"]
+        edited = {"edited": days(change for change in changes if change["kind"] == "logic")}
+        # The edges of a plan also differ with how Spark logged it, which only the change log tells apart.
+        has_plans = any(edge["method"] == SPARK_PLAN.name for edge in passport["inputs"])
+        return edited | ({"logicDays": days(changes)} if has_plans else {})
 
     def _consumers(self) -> Iterator[Row]:
         for name, reads in self._reads.items():

@@ -18,7 +18,7 @@ from lineage_miner.parse.sql.comparison import excerpts
 from lineage_miner.questions.passport import Passport
 from lineage_miner.reports import markup, rows
 from lineage_miner.reports.markup import Page
-from lineage_miner.reports.rows import Row
+from lineage_miner.reports.rows import Row, ran_by
 
 Kind = Literal["words", "name", "code", "asset", "consumer", "column", "label", "good", "warn", "bad", "unknown"]
 _MOST_LISTED, _LONGEST = 12, 1000
@@ -145,6 +145,8 @@ def _latest_run(run: Row | None, freshness: Row) -> Section:
     rows = [
         ("When", when(run["at"])),
         ("Job", cell(run["job"] + (f" as {run['account']}" if run["account"] else ""), "name")),
+        *([("Application", cell(run["application"], "name"))] if run["application"] else ()),
+        *([("Call site", cell(run["call_site"], "code"))] if run["call_site"] else ()),
         ("Id", cell(run["statement_id"], "code")),
         ("Commit", cell(run["commit"], "code", NOT_KNOWN)),
         ("Code", cell(" ".join(filter(None, (run["repository"], run["branch"], run["path"]))), "name")),
@@ -294,12 +296,13 @@ def _changes(changes: list[Row]) -> Section:
             when(change["at"], Cell("Before the logs")),
             Cell("breaking", "bad") if change["breaking"] else NOTHING,
             cell(": ".join(filter(None, (change["column"], change["change"])))),
+            cell(ran_by(change), "name"),
             *sides(change),
         ]
         for change in changes[::-1][:_MOST_CHANGES]
     ]
     more = f"`history` also lists {counted(len(changes) - len(rows), 'earlier change')}." * (len(changes) > len(rows))
-    headings = ("When", "Risk", "Change", "Before", "After")
+    headings = ("When", "Risk", "Change", "Made by", "Before", "After")
     return Section("Change log", headings, rows, more if rows else "None is known.")
 
 

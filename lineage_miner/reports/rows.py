@@ -124,3 +124,15 @@ def as_tree(root: str, rows: list[Row]) -> Iterator[Line]:
             (f"  {note}" if note else "", "dim"),
         ]
         pending += below(label, indent + ("    " if is_last else "│   "))
+
+
+def ran_by(run: Row) -> str | None:
+    """The Spark application behind a run or a change, with its user and its call site where they are known.
+
+    >>> ran_by({"application": "refine", "account": "etl", "call_site": "save at refine.py:41"})
+    'application refine, as etl (save at refine.py:41)'
+    """
+    if not run.get("application"):
+        return None
+    user, site = run["account"], run["call_site"]
+    return f"application {run['application']}" + f", as {user}" * bool(user) + f" ({site})" * bool(site)

@@ -14,11 +14,10 @@ from rich.text import Text
 
 from lineage_miner.core.model import CATALOG
 from lineage_miner.core.wording import clean, counted, listed, printable
-from lineage_miner.graph.coverage import readable
 from lineage_miner.graph.times import minute
 from lineage_miner.mining.summary import Summary
 from lineage_miner.parse.sql.comparison import excerpts
-from lineage_miner.reports.rows import Line, Row, dotted
+from lineage_miner.reports.rows import Line, Row, dotted, ran_by
 
 if TYPE_CHECKING:
     from lineage_miner.questions.check import RuleResult
@@ -164,7 +163,7 @@ def _heading(text: str) -> Text:
 
 
 def _before_and_after(row: Row) -> Iterator[Text]:
-    before, after = readable(row["before"]), readable(row["after"])
+    before, after = row["before"], row["after"]
     if row["kind"] == "source" and not row["column"]:  # the words name the sources
         return
     if before and after and max(len(before), len(after)) > _SHORT:
@@ -180,7 +179,7 @@ def as_changes(rows: list[Row]) -> RenderableType:
     def heading(row: Row) -> str:
         if "at" not in row:
             return str(row["asset"])
-        return f"{minute(row['at'])}  {row['job'] or ''}" if row["at"] else "Before the logs"
+        return f"{minute(row['at'])}  {ran_by(row) or row['job'] or ''}" if row["at"] else "Before the logs"
 
     parts: list[RenderableType] = []
     for title, changes in groupby(rows, heading):
@@ -227,11 +226,13 @@ def _facts(row: Evidence, statement_above: str | None) -> Iterator[tuple[str, st
     if row["method"] == CATALOG:
         yield "known", f"from the definition of {row['target']}, which needs no run"
         return
-    yield "job", row["job"] or ""
+    by_application = {run["application"] for run in row["recent_runs"]} - {None}
+    if not by_application or row["job"] != row["target"]:  # a job with no name of its own has its target's
+        yield "job", row["job"] or ""
     if row["runs"] is not None:
         yield "runs", f"{row['runs']:,}" + (", the latest:" if 0 < len(row["recent_runs"]) < row["runs"] else "")
     for run in row["recent_runs"]:
-        yield "", "  ".join(filter(None, (minute(run["at"]), run["account"], run["statement_id"])))
+        yield "", "  ".join(filter(None, (minute(run["at"]), ran_by(run) or run["account"], run["statement_id"])))
     if row["statement"]:
         yield "statement", "as above" if row["statement"] == statement_above else _cut(row["statement"])
 

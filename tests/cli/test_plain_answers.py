@@ -26,9 +26,9 @@ def test_a_column_that_only_conditions_feed_says_so(store, capsys):
     assert "it depends on db.a.age" in capsys.readouterr().err
 
 
-def test_a_plan_is_shown_in_words(store, capsys):
+def test_a_plan_is_shown_like_sql(store, capsys):
     why("a", "b", store)
-    assert "append db.b; from db.a; adult = (age > ?)" in capsys.readouterr().out
+    assert "INSERT INTO db.b SELECT age > ? AS adult FROM db.a" in capsys.readouterr().out
 
 
 def test_the_api_lists_assets_and_finds_drift(store, tmp_path):

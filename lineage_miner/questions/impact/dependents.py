@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,13 +12,16 @@ from lineage_miner.core.model import SQL_CODE, STAR
 from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS
 from lineage_miner.graph.coverage import end_of_logs
 from lineage_miner.graph.edges import grouped, valid_at
+from lineage_miner.graph.edits import edits
 from lineage_miner.graph.names import Node
-from lineage_miner.graph.runs import FILLING
+from lineage_miner.graph.runs import FILLING, runs_at
 from lineage_miner.graph.schemas import own_columns
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.walk import Hop, Row
+from lineage_miner.parse.plans.outline import is_plan
 from lineage_miner.parse.sql.comparison import bare_words
 from lineage_miner.questions.impact.objects import VIEWS, Dependent, Objects, Parent
+from lineage_miner.questions.impact.plan_writers import would_fail
 from lineage_miner.questions.impact.usage import (
     UNKNOWN,
     Alteration,
@@ -29,7 +32,7 @@ from lineage_miner.questions.impact.usage import (
     reading,
     statements,
 )
-from lineage_miner.store.selections import Among, during
+from lineage_miner.store.selections import Among, Between, Condition, during
 
 if TYPE_CHECKING:
     from lineage_miner.questions.impact.dry_run import Script
@@ -46,6 +49,10 @@ class Written(NamedTuple):
     job: str
     statement: Statement
     appends: bool
+    made_by: str = ""
+    """For a plan, its application."""
+    replaced: tuple[str, ...] = ()
+    """For a plan, those whose place it has taken."""
 
 
 class Successors:
@@ -103,8 +110,26 @@ def running_statements(snapshot: Snapshot, asset: str, actions: Collection[str] 
         or (run["at"] >= end - _STILL_RUNNING and (run["job"] == asset or run["at"].date() == last_day[run["job"]]))
     ]
     known = statements(store, {run["shape_id"] for run in running})
-    written = (Written(run["job"], known.get(run["shape_id"], UNKNOWN), run["action"] == "add") for run in running)
+    written = [Written(run["job"], known.get(run["shape_id"], UNKNOWN), run["action"] == "add") for run in running]
+    if any(is_plan(each.statement.text) for each in written):
+        written = [*_with_applications(snapshot, asset, written, [run["at"] for run in running])]
     return sorted(written, key=lambda each: (each.job, each.statement.text))
+
+
+def _with_applications(
+    snapshot: Snapshot, asset: str, written: list[Written], lasts: list[datetime]
+) -> Iterator[Written]:
+    """Some statements, less each plan that another has replaced since its last run. A plan's job has no name."""
+    where: list[Condition] = [Among("target", [asset]), Between("noticed_at", None, snapshot.moment)]
+    replaced = edits(snapshot.store, snapshot.store.select("job_changes", where=where).to_pylist())[asset]
+    runs = runs_at(snapshot.store, {(asset, at) for at in lasts})
+    for each, last in zip(written, lasts, strict=True):
+        text = each.statement.text
+        if not is_plan(text):
+            yield each
+        elif not any(edit.before == text and edit.at > last for edit in replaced):
+            former = tuple(edit.before for edit in replaced if edit.is_same_job and is_plan(edit.before))
+            yield each._replace(made_by=runs.get((asset, last), {}).get("application") or "", replaced=former)
 
 
 class KnockOn:
@@ -123,11 +148,12 @@ class KnockOn:
         """Whether a job would fail, or may."""
         known = len(self.failing), len(self.doubts)
         for job, fails in self._writers(node, alteration):
-            if fails:
+            if fails is True:
                 self.failing.append((node, Hop(node.asset, job=job)))
-            elif fails is None:
+            elif fails is not False:
                 writer = "a job with no name" if job == node.asset else job
-                self.doubts.append(f"{writer} writes {node.asset}; the logs do not show whether it still could")
+                doubt = f"{writer} writes {node.asset}; the logs do not show whether it still could"
+                self.doubts.append(f"{doubt}. {fails}." if fails else doubt)
         if node.column and alteration in ("dropped", "renamed"):
             excluders = sorted(set(self._excluders(node)))
             self.doubts += (f"{name} leaves {node} out of a `*` by name, and may fail without it" for name in excluders)
@@ -151,11 +177,15 @@ class KnockOn:
         for asset in (asset for asset, parent in parents.items() if parent.partitions):
             self.follow(Node(asset), "restricted")
 
-    def _writers(self, node: Node, alteration: Alteration) -> Iterator[tuple[str, bool | None]]:
+    def _writers(self, node: Node, alteration: Alteration) -> Iterator[tuple[str, bool | str | None]]:
+        """Each writer, with whether it would fail. A text says what that rests on."""
         is_gone = alteration == "dropped" and node.column is None  # so that even a job's DROP would fail
         for written in self._running(node.asset, (*FILLING, "drop")) if is_gone else self._running(node.asset):
             script = self._successors.of(node.asset, written.job)
-            if script is None:
+            if script is None and is_plan(text := written.statement.text):
+                name = written.made_by if written.made_by and written.job == node.asset else written.job
+                yield name, would_fail(text, alteration, node.column, written.replaced)
+            elif script is None:
                 yield written.job, self._fails(written, node, alteration)
             elif alteration == "required":
                 proposed = Usage(self._snapshot, Statement(script.text, script.dialect), node.asset)

@@ -37,6 +37,8 @@ class Lineage {
       ...node,
       id,
       life: days[node.life],
+      edited: days[node.edited] ?? 0n,
+      logicDays: days[node.logicDays] ?? -1n,
       up: [],
       down: [],
       columnLinks: { up: [], down: [] },
@@ -92,8 +94,14 @@ class Moment {
     );
   }
 
-  /* The columns that come from the same assets as the day before, but in another way. Null stands for its rows. */
+  /* The columns that are made in another way than the day before. Null stands for its rows. */
   newLogic(node) {
+    const columns = on(node.logicDays, this.day) ? this.otherEdges(node) : [];
+    return columns.length || !on(node.edited, this.day) ? columns : [null];
+  }
+
+  /* The columns that come from the same assets as the day before, but by other edges. */
+  otherEdges(node) {
     const { day } = this;
     const links = node.columnLinks.up.filter((link) => link.method !== "inferred");
     if ([...new Set(links.map((link) => link.days))].every((days) => on(days, day) === on(days, day - 1))) return [];

@@ -108,18 +108,21 @@ class Scene {
     return sets.length ? [...new Set(sets.flatMap((set) => [...set]))] : null;
   }
 
-  /* The days on which a link of a box on show began, ended, fell silent or woke. */
+  /* The days on which a link of a box on show began, ended, fell silent or woke, or its logic changed. */
   daysOfChange() {
     const sets = new Map();
     const add = (key, days) => sets.set(key, (sets.get(key) ?? 0n) | days);
+    const turns = (all) => [...all].reduce((found, days) => found | (days ^ (days << 1n)), 0n);
+    let ofLogic = 0n;
     for (const node of this.boxes.keys()) {
       for (const link of [...node.up, ...node.down].filter((each) => this.moment.wants(each))) {
         add(`${link.source.id} ${link.target.id}`, link.days);
         add(link, link.dormant);
       }
-      for (const link of node.columnLinks.up) if (this.moment.wants(link)) add(link.days, link.days);
+      const links = node.columnLinks.up.filter((link) => this.moment.wants(link));
+      ofLogic |= (turns(new Set(links.map((link) => link.days))) & node.logicDays) | node.edited;
     }
-    return [...sets.values()].reduce((all, days) => all | (days ^ (days << 1n)), 0n) & ~1n;
+    return (turns(sets.values()) | ofLogic) & ~1n;
   }
 
   /* What happened to the boxes on show on this day, as [sign, words]. */
