@@ -187,13 +187,14 @@ class LoggedPlans:
         if asset not in self._over or not all(map(self.has, shape_ids)):
             return set()
         views, last = set(self._over[asset]), AssetName.parse(asset).last.lower()
-        for shape in map(self._shape, shape_ids):
+        shapes = [shape for shape in map(self._shape, shape_ids) if "view" not in shape.lines]  # which reads no rows
+        for shape in shapes:
             if shape.printed == "physical":
                 views = {view for view in views if (used := self._over[asset][view]) >= {*columns} or STAR in used}
             else:
                 named = (view for table, view in shape.lines["beneath"] if shape.name(table).endswith(f".{last}"))
                 views &= {view for number in named for view in logged_names(self._store).called(shape.name(number))}
-        return views
+        return views if shapes else set()
 
     @cached_property
     def _views(self) -> set[str]:

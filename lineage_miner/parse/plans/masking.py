@@ -20,6 +20,8 @@ _CHOOSES = re.compile(r"\b(?:if |FILTER |windowspecdefinition)\(")
 _CALLED = re.compile(r"-?(?:[A-Za-z_][\w.$]{0,127})?")
 _PHASE = re.compile(r"^(?:partial|merge|finalmerge)_")
 _TYPE = re.compile(r"[a-z_]+")
+_CAST_LITERAL = re.compile(r"(?<![\w.])cast\((?:(?!cast\(| as )[^\0]){0,500} as binary\)")
+_LAST_ARGUMENT = re.compile(r"(?<=\0, )[^\0,]{1,500}?(?=\) as binary\)(?:, \d+)?\)$)")
 
 
 @dataclass(slots=True)
@@ -61,11 +63,20 @@ def masked(text: str) -> str:
     """
     if INPUT not in text:
         return "?"
-    if group := grouped(text):
+    if group := grouped(text) or grouped(_without_keys(text)):
         return _terms(group)
     # A literal holds a bracket, or the nesting is too deep. CASE needs no brackets to be understood.
     words = [token for token in _TOKENS.findall(text) if token[-1] not in "()[]" and token not in _NEED_BRACKETS]
-    return f"{_UNKNOWN_FUNCTION}({_terms(Group('', terms=list(words)))})"
+    return f"{_UNKNOWN_FUNCTION}({_terms(Group('', terms=[word for word in words if word != 'as']))})"
+
+
+def _without_keys(text: str) -> str:
+    r"""A text less the literals whose ends are marked by a cast to binary: keys and salts, which often hold brackets.
+
+    >>> masked("aes_encrypt(cast(\0 as binary), cast(k(y as binary), GCM)").replace("\0", "x")
+    'aes_encrypt(cast(x as binary), ?)'
+    """
+    return _LAST_ARGUMENT.sub("?", _CAST_LITERAL.sub("?", text))
 
 
 def is_misread(text: str) -> bool:

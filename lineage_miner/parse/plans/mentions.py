@@ -6,6 +6,7 @@ tell whether the job listed them.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Literal
@@ -16,12 +17,16 @@ from lineage_miner.parse.plans.trees import Node, Plan
 _PROJECTIONS = ("Project", "Expand")
 _FEW_ALONE, _FEW_BESIDE_OTHERS, _MOST_DROPPED = 5, 3, 3
 """People do list all the columns of a table that has so few, and `drop` seldom takes more."""
+_SPARKS_OWN = re.compile(r"__row_from_\w+|_(source|target)_row_present_|_row_id_")
+"""The marks that a MERGE adds to whole rows."""
 
 _Form = Literal["listed", "star", "either"]
 
 
 def mentions(node: Node, source: Rows, rows: Rows, relations: Mapping[Value, Node], plan: Plan) -> Iterator[Fact]:
     """What one operator names. `relations` has the table or the view that each column comes straight from."""
+    if "readSidePadding" in node.arguments:  # Spark's own, over a table with CHAR columns
+        return
     before = {column.value for column in source.columns}
     made = [column for column in rows.columns if column.value not in before]
     if any(column.value.gap in (CUT, LOST) for column in made):
@@ -63,8 +68,10 @@ def _form(own: list[Attribute], kept: list[Attribute], made: list[Attribute], so
     if dropped := len(missing) - replaced:
         is_like_a_drop = dropped <= _MOST_DROPPED < len(kept) and not made and not renamed
         return "either" if is_like_a_drop else "listed"
-    if renamed == len(own):
-        return "listed"
+    if renamed == len(own):  # Spark itself gives a stream's columns new ids under the same names
+        return "star" if [column.name for column in kept] == [column.name for column in own] else "listed"
+    if any(_SPARKS_OWN.fullmatch(name) for name in new_names):
+        return "star"
     # `withColumn` and `withColumnRenamed` change one column at a time.
     if (replaced or renamed) and renamed + len(made) > 1:
         return "either"

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from lineage_miner.assets.names import parts_of
 from lineage_miner.core.model import Gap, How, Reason
 from lineage_miner.parse.plans.expressions import (
     CONSTANT,
@@ -31,7 +30,6 @@ from lineage_miner.parse.plans.expressions import (
     side_by_side,
 )
 from lineage_miner.parse.plans.mentions import mentions
-from lineage_miner.parse.plans.names import QUOTED_NAME
 from lineage_miner.parse.plans.scans import LEAF, Leaves, columns_in, renamed
 from lineage_miner.parse.plans.trees import (
     MORE,
@@ -46,6 +44,7 @@ from lineage_miner.parse.plans.trees import (
     split,
     without_more,
 )
+from lineage_miner.parse.plans.views import lasting_view, only_casts
 
 _EARLY_STAGE = ("partial_", "merge_")
 _KEY = ("\0", "knownfloatingpointnormalized(")
@@ -66,8 +65,6 @@ _NULL_SAFE_KEY = re.compile(r"\bisnull\([^#()]*#(\d{1,18})L?\)")
 _MOST_ROUNDS = 30
 _CLASS_NAME = re.compile(r"(?=.{,60}$)(?:[A-Z]+[a-z]+){2,}[A-Z]*\d?")
 _STILL_MOVING = Gap(Reason.TOO_COMPLEX, f"a recursion whose values move on for more than {_MOST_ROUNDS} rounds")
-_CAST = re.compile(r"cast\(\0 as \w+\)")
-_SELECTS = ("Project", "Aggregate", "Distinct", "Union", "Sort", "GlobalLimit", "WithCTE", "Intersect", "Except")
 _RANGE_ID = re.compile(r"(?<![\w#])id#(\d{1,18})L")
 
 
@@ -281,7 +278,7 @@ _RULES: list[tuple[str, Rule]] = [
         r"(Columnar)?(Shuffle|Broadcast)?Exchange(Sink|Source)?|(Global|Local|Collect|WindowGroup)?Limit|"
         r"Streaming(Global|Local)Limit|(Shuffle|Broadcast|TableCache|Result)QueryStage|(ShuffleMap|Result)Stage|"
         r"(AQE|Custom)ShuffleRead(er)?|(Native|Velox)?ColumnarToRow|RowTo(Velox)?Columnar|(Shuffle)?Coalesce(Batches)?|"
-        r"ResolvedHint|Sample|(Input)?Adapter|Subquery(Alias|Broadcast|AdaptiveBroadcast)?|WriteFiles|Repartition|"
+        r"ResolvedHint|Sample|(Input)?Adapter|Subquery(Broadcast|AdaptiveBroadcast)?|WriteFiles|Repartition|"
         r"Offset|(Collect)?Tail|(SessionWindow)?StateStore(Save|Restore)|UpdatingSessions|WholeStageCodegen|"
         r"AppendColumns(WithObject)?|DeltaInvariantChecker|DeltaOptimizedWriter|CTERelationDef",
         _passes,
@@ -325,7 +322,7 @@ class Operators:
             return self._recursive(node, outer)
         if name == "UnionLoopRef" and self._so_far:
             return self._so_far.giving(renamed(self._so_far.columns, _outputs(node)))
-        if name == "View" and node.children:
+        if name in ("View", "SubqueryAlias") and node.children:
             return self._view(node, outer)
         inputs = [self.rows(child, outer) for child in node.children]
         if not inputs:
@@ -350,22 +347,17 @@ class Operators:
         return rows.knowing([*scope.facts, *named])
 
     def _view(self, node: Node, outer: Scope | None) -> Rows:
-        """The rows of a view. One that lasts needs all the columns that it was made with, also those of a `*`."""
-        [top, *_], name = node.children, re.match(rf"\(?({QUOTED_NAME})", node.arguments)
-        parts = parts_of(name[1]) if name else []
-        is_lasting = len(parts) > 1 and parts[-2] != "global_temp"
-        rows = self.rows(top, outer)
-        is_on_a_query = top.name == "Project" and top.children and (is_lasting or top.children[0].name in _SELECTS)
-        if is_on_a_query and all(_CAST.fullmatch(column.value.text) for column in rows.columns):
-            # Spark casts each column to the type that it already has.
+        """The rows of a view or an alias. A view that lasts needs all the columns that it was made with."""
+        rows = self.rows(top := node.children[0], outer)
+        view = lasting_view(node, rows, self._leaves.memory.names)
+        if (view or node.name == "View") and only_casts(top, rows, is_lasting=bool(view)):
             columns = (column._replace(value=column.value.inputs[0]) for column in rows.columns)
             rows = self.rows(top.children[0], outer).giving(columns)
-        if not is_lasting:
+        if view is None:
             return rows
         own = tuple(column._replace(value=replace(column.value)) for column in rows.columns)
         self._relations |= {column.value: node for column in own}
         tables = (*rows.datasets(), *(fact.dataset for fact in rows.facts if isinstance(fact, Direct)))
-        view = self._leaves.memory.names.table(parts)
         facts = (fact for fact in rows.facts if not isinstance(fact, Direct))
         return Rows(list(own)).knowing([*facts, Seen(view, own, tables), Direct(view), _all_named(rows)])
 

@@ -98,7 +98,7 @@ def impact(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal = P
         "readers": {node.asset for node in changed} | {asset for asset, _, _ in once} | {*proposal.parents},
         "writers": {*proposal.redefined},
     }
-    columns = any(node.column for node in starts)
+    columns = {*starts, *proposal.held} if any(node.column for node in starts) else ()
     doubted = together([snapshot.doubts.of(assets, claim, columns=columns) for claim, assets in claims.items()])
     return Impact(sorted(once.values(), key=_order), doubted.gaps, doubts=doubted.sentences, assumed=doubted.assumed)
 
