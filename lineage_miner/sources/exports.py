@@ -174,7 +174,7 @@ class RowReader:
             None if tag is None and workload is None else tag_of(tag, workload),
             connection is not None, None,
             rows_written(*[cell_text(values[place]) for place in self.counts]) if self.counts else None,
-            QUERY_LOG, None, None,
+            QUERY_LOG, None, None, None,
         )  # fmt: skip
         return checked(tuple.__new__(Record, fields), self.limit)
 

@@ -11,6 +11,8 @@ from lineage_miner.attribution.secrets import without_secrets
 from lineage_miner.config import LogFormat
 from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN
 from lineage_miner.core.model import NotUnderstoodError
+from lineage_miner.core.secret_key import find_key
+from lineage_miner.parse.digests import digests_of
 from lineage_miner.parse.sql.sandbox import SANDBOX
 from lineage_miner.parse.sql.text.shape import shape
 from lineage_miner.sources.records import Record
@@ -30,7 +32,8 @@ def stored(record):
         SANDBOX.analysis(shaped, dialect) if isinstance(shaped, str) else shaped,
         Labeller().read(record.text, record.tag, record.dialect),
         without_secrets(record.client or ""),
-        told._replace(text="", identity="", tag=None, client=None),
+        told._replace(text="", identity="", tag=None, client=None, literals=None),
+        isinstance(shaped, str) and digests_of(record.text, shaped, dialect, find_key(), record.literals),
     )
 
 
