@@ -64,6 +64,9 @@ _SPARK_KEEPS_ROWS = re.compile(
     r"|(?:merge_into|update|delete(?:_from)?)(?:_table|_command))(?:_exec|_v1|_edge)*(?:\.|$)"
 )
 """The commands for which its OVERWRITE means only some rows, files or partitions."""
+_SPARK_CANNOT_TELL = re.compile(r"\.(?:execute_)?(?:save_into_data_source_command|insert_into_hive_table)(?:\.|$)")
+"""It says OVERWRITE of any `save` to Hudi, Snowflake and the like, of Delta's `replaceWhere`, and of one partition."""
+_OVER_JDBC = ("postgres", "mysql", "sqlserver", "oracle", "db2", "teradata")
 _OF_ALL_ROWS = ("join", "group", "filter", "sort")
 """Spark repeats these under every output column."""
 _UNPAIRED = Gap(Reason.AMBIGUOUS_TABLE, "which input of a run feeds which output; each is taken to feed all")
@@ -161,13 +164,15 @@ def _stated_by(inputs: list[Cells], outputs: list[Cells], names: Names, adding: 
     )
 
 
-def _words_that_add(event: Cells, producer: str) -> set[str]:
+def _words_that_add(event: Cells, producer: str, outputs: list[Cells]) -> set[str]:
     """The changes of state by which a run's producer does not mean that all rows were replaced."""
     if "/integration/spark" not in producer and event.text("job.facets.jobType.integration") != "SPARK":
         return set()
     job, settings = event.text("job.name") or "", event.part("run.facets.spark_properties").pairs("properties")
     is_dynamic = str(settings.get("spark.sql.sources.partitionOverwriteMode")).lower() == "dynamic"
-    keeps_rows = _SPARK_KEEPS_ROWS.search(job) or (is_dynamic and "insert_into" in job)
+    is_jdbc = all((output.text("namespace") or "").startswith(_OVER_JDBC) for output in outputs)
+    is_unclear = _SPARK_CANNOT_TELL.search(job) and not is_jdbc
+    keeps_rows = _SPARK_KEEPS_ROWS.search(job) or is_unclear or (is_dynamic and "insert_into" in job)
     return {"CREATE", "OVERWRITE"} if keeps_rows else set() if _SPARK_CREATES.search(job) else {"CREATE"}
 
 
@@ -353,7 +358,7 @@ def _record(run: _Run, source: Source) -> Record | SetAside:
     inputs, outputs = event.parts("inputs"), event.parts("outputs")
     for dataset in (*inputs, *outputs):
         names.learn(dataset)
-    stated = _stated_by(inputs, outputs, names, _words_that_add(event, run.producer))
+    stated = _stated_by(inputs, outputs, names, _words_that_add(event, run.producer, outputs))
     if run.id and run.types == {"COMPLETE"} and not inputs and not (stated and stated.flows[0].verb != "add"):
         stated = replace(stated or Stated(()), gap=_NO_START)
     if stated is None:

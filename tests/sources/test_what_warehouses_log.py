@@ -278,13 +278,24 @@ def test_sparks_words_for_partial_writes_replace_nothing(lineage, name):
         ("overwrite_partitions_dynamic", "OVERWRITE", "add"),
         ("write_delta", "OVERWRITE", "add"),
         ("execute_create_data_source_table_as_select_command", "CREATE", "add"),
-        ("execute_save_into_data_source_command", "OVERWRITE", "replace"),
+        ("execute_save_into_data_source_command", "OVERWRITE", "add"),
+        ("execute_insert_into_hive_table", "OVERWRITE", "add"),
+        ("execute_insert_into_hadoop_fs_relation_command", "OVERWRITE", "replace"),
         ("atomic_create_table_as_select", "CREATE", "replace"),
     ],
 )
 def test_sparks_word_goes_by_its_command(lineage, command, word, verb):
     events = log("openlineage_iceberg_merge.jsonl").replace("replace_data", command).replace("OVERWRITE", word)
     assert lineage(events).changes[1] == f"{verb} s3://lake/gold/orders"
+
+
+@pytest.mark.parametrize(("server", "verb"), [("postgres://db:5432", "replace"), ("snowflake://org", "add")])
+def test_only_over_jdbc_does_sparks_overwrite_go_by_the_mode_of_save(lineage, server, verb):
+    events = [json.loads(line) for line in log("openlineage_iceberg_merge.jsonl").splitlines()]
+    for event in events:
+        event["job"]["name"] = "load.execute_save_into_data_source_command.orders"
+        event["outputs"] = [output | {"namespace": server, "name": "shop.gold.orders"} for output in event["outputs"]]
+    assert lineage("\n".join(map(json.dumps, events))).changes[1] == f"{verb} shop.gold.orders"
 
 
 def test_redshifts_own_work_invents_no_table(lineage):
