@@ -126,6 +126,16 @@ def identify(
     return Identity(account or UNKNOWN, "account", tool)
 
 
+def former_name(consumer: str) -> str | None:
+    """What a store of format 2 called an application from an event log. Users' files may still do so.
+
+    >>> former_name("spark:application/load"), former_name("ann")
+    ('client:application/load', None)
+    """
+    tool, _, name = consumer.partition(":application/")
+    return f"client:application/{name}" if tool == "spark" else None
+
+
 def _dbt_node(labels: dict[str, str]) -> Identity | None:
     node = labels.get("dbt.node")
     return Identity(node, "tag", "dbt", node.startswith(_DBT_WRITERS)) if node else None

@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from lineage_miner.assets.matching import PatternIndex, is_literal
 from lineage_miner.assets.names import is_location, without_system
+from lineage_miner.attribution import former_name
 from lineage_miner.declared.declarations import Consumer, Declarations, Match, SetAside
 
 _KEYS = ("shape", "consumer", "account", "role", "client", "tool")
@@ -47,6 +48,8 @@ def facts_of(reader: Reader) -> Iterator[tuple[str, str | None]]:
     """Each key of a `match` with a value that the reader has for it."""
     yield from ((key, getattr(reader, key)) for key in _KEYS)
     yield from ((f"labels.{key.lower()}", str(value)) for key, value in json.loads(reader.labels or "{}").items())
+    if former := former_name(reader.consumer):
+        yield "consumer", former
     if reader.identified_by == "target":  # a pattern need not have its system, and may end a path with a slash
         yield "consumer", without_system(reader.consumer) + "/" * is_location(reader.consumer)
 

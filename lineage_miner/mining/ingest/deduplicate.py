@@ -113,6 +113,16 @@ def with_stored_ids(statements: DataFrame, stored: DataFrame) -> DataFrame:
     return found.select(*statements.columns).union(statements.where(~is_hashed("key")))
 
 
+def with_stored_plan_ids(statements: DataFrame, stored: DataFrame) -> DataFrame:
+    """Give Spark's statements the ids of their copies from a store of format 2, which lack the part after the dot."""
+    short = stored.where((F.col("dialect") == SPARK_PLAN.name) & ~F.col("statement_id").contains("."))
+    ids = short.groupBy(F.col("statement_id").alias("short")).agg(F.max("connection").alias("application"))
+    is_copy = (F.col("dialect") == SPARK_PLAN.name) & (F.substring_index("key", ".", 1) == F.col("short"))
+    is_copy &= F.coalesce(F.col("connection") == F.col("application"), F.lit(True))
+    found = statements.join(ids, is_copy, "left")
+    return found.withColumn("key", F.coalesce("short", "key")).select(*statements.columns)
+
+
 def repeated_keys(statements: DataFrame, stored: DataFrame) -> DataFrame:
     """The `digest` of each key that comes twice or is stored already. Most do not, and then need no comparing."""
     digests = statements.select(F.xxhash64("key").alias("digest"), F.lit(1).alias("new"))

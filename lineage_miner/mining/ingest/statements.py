@@ -180,7 +180,8 @@ def _with_ids_of_old_key(draft: Draft, statements: DataFrame, first_day: int, ne
     if not (change := draft.state.key_changed) or first_day > change.last_day:
         return statements
     earlier = draft.read("statements").where(near).where(F.unix_micros("mined_at") < change.at)
-    return draft.materialize("matched", deduplicate.with_stored_ids(statements, earlier))
+    matched = deduplicate.with_stored_plan_ids(deduplicate.with_stored_ids(statements, earlier), earlier)
+    return draft.materialize("matched", matched)
 
 
 def _without_cut_records(

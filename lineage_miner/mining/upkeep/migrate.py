@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 
 from lineage_miner.assets.locations import ADDRESS, cleaned, dataset_at, without_credentials
 from lineage_miner.assets.names import SERVER_MARK, is_location
+from lineage_miner.attribution import former_name, identify
 from lineage_miner.attribution.secrets import without_secrets
 from lineage_miner.config import is_local
 from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN, Dialect
@@ -174,6 +175,7 @@ def migrate(draft: Draft) -> None:
     if "statements" in draft.base:
         _note_log_starts(draft)
         _remove_cut_records(draft)
+        _label_applications(draft)
     if "catalog" in draft.base:
         draft.replace("catalog", draft.read("catalog"))  # it has gained columns
     rewrite(draft, partial(_edit_of, secrets.token_bytes(32)), "masked")
@@ -200,6 +202,24 @@ def _remove_cut_records(draft: Draft) -> None:
         draft.replace(
             "statements", statements.join(cut.select("place"), place_in_logs() == F.col("place"), "left_anti")
         )
+
+
+def _label_applications(draft: Draft) -> None:
+    """Say of the statements from event logs that their clients are Spark's applications, as is now done on reading."""
+    is_plan = F.col("dialect") == SPARK_PLAN.name
+    clients = draft.read("statements").where(is_plan).select("client").distinct().collect()
+    if not clients:
+        return
+
+    for table in {"statements", "copies"} & draft.base.keys():
+        labelled = F.coalesce(F.regexp_replace("labels", r"\}$", ',"tool":"spark"}'), F.lit('{"tool":"spark"}'))
+        rows = draft.read(table).withColumn("labels", F.when(is_plan, labelled).otherwise(F.col("labels")))
+        draft.replace(table, draft.materialize(f"labelled-{table}", rows))
+    # What was derived from statements that are no longer kept is not derived again.
+    names = {identify((), None, None, client, '{"tool":"spark"}', None).consumer for (client,) in clients}
+    now = {former: name for name in names if (former := former_name(name))}
+    edit = Edit(lambda name: now.get(name, name))
+    rewrite(draft, lambda field: edit if field.name == "consumer" else None, "renamed")
 
 
 def _shape_again(dialect: str, system: str | None, text: str) -> tuple[str, str | None, str]:

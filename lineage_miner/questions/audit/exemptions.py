@@ -14,6 +14,7 @@ from pathlib import Path
 
 from lineage_miner.assets.matching import NameIndex
 from lineage_miner.assets.names import without_system
+from lineage_miner.attribution import former_name
 from lineage_miner.core.errors import ConfigError
 from lineage_miner.core.model import FindingKind
 from lineage_miner.core.wording import with_formulas
@@ -71,6 +72,8 @@ def with_waivers(findings: list[Finding], waivers: Sequence[Waiver], assets: Ass
         for identifier in assets.ids.of(finding) if waivers else ():
             by_id[identifier].append(finding)
         by_consumer[finding.consumer].append(finding)
+        if former := former_name(finding.consumer):
+            by_consumer[former].append(finding)
         if waivers and finding.consumer in assets.names:  # it is named after its target
             for name in {without_system(finding.consumer), *assets.names.other_names(finding.consumer)}:
                 by_consumer[name].append(finding)

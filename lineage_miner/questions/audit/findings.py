@@ -13,6 +13,7 @@ import msgspec
 
 from lineage_miner.assets.matching import AssetNames
 from lineage_miner.assets.names import without_system
+from lineage_miner.attribution import former_name
 from lineage_miner.core.model import FindingKind, Severity
 
 Status = Literal["new", "continuing", "baselined", "waived", "resolved"]
@@ -51,7 +52,7 @@ class FindingIds:
     def _spellings_of(self, name: str) -> list[str]:
         """Every name that an id may have been made from. The first is the plain one, unless another asset has that."""
         if name not in self._names:
-            return [name]
+            return [name, *filter(None, [former_name(name)])]
         plain = without_system(name)
         first = plain if self._names.heirs(plain) == [name] else name
         return list(dict.fromkeys([first, name, *self._names.other_names(name)]))
