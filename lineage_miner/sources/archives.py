@@ -21,7 +21,7 @@ import xopen
 
 from lineage_miner.sources.lines import peeked
 from lineage_miner.sources.spark.codecs import BLOCK_CODECS
-from lineage_miner.sources.spark.logs import has_parts, local_parts, log_of, part_number
+from lineage_miner.sources.spark.logs import has_parts, lacking, local_parts, log_of, part_number
 
 Chunks = Iterator[bytes]
 _CUT_SHORT = "its compressed data is cut short"
@@ -242,8 +242,9 @@ def joined(log: str, parts: Iterable[tuple[str, io.BufferedReader]]) -> Content:
     """The one event log that some files make up. Damage to one of them does not lose the others."""
 
     def chunks() -> Chunks:
-        failure = None
+        failure, names = None, []
         for name, stream in parts:
+            names.append(name)
             try:
                 yield from Content(name, _unpacked(stream)).raising()
             except DamagedError as error:
@@ -251,6 +252,8 @@ def joined(log: str, parts: Iterable[tuple[str, io.BufferedReader]]) -> Content:
             yield b"\n"  # lest a cut line swallow the next part's first
         if failure:
             raise failure
+        if why := lacking(names):
+            raise DamagedError(why)
 
     return Content(log, chunks())
 

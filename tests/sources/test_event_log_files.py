@@ -49,7 +49,8 @@ def read(folder, files):
     return [list(records_in(chunks)) for log in logs for chunks in event_logs_in(log)]
 
 
-ROLLING = {f"eventlog_v2_a/events_{n}_a.zstd": frames(part) for n, part in zip((2, 9, 10), THIRDS, strict=True)}
+ROLLING = {f"eventlog_v2_a/events_{n}_a.zstd": frames(part) for n, part in zip((1, 2, 10), THIRDS, strict=True)}
+ROLLING |= {f"eventlog_v2_a/events_{n}_a.zstd": frames(b"\n") for n in range(3, 10)}
 ROLLING |= {"eventlog_v2_a/appstatus_a.inprogress": b"", "eventlog_v2_a/.events_2_a.crc": b"crc"}
 LAYOUTS = {
     "plain": {"any name": WHOLE},
@@ -71,6 +72,18 @@ LAYOUTS = {
 def test_every_layout_gives_the_same(tmp_path, layout):
     assert read(tmp_path, LAYOUTS[layout]) == [EXPECTED]
     assert sum(isinstance(record, Record) for record in EXPECTED) > 15
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"), [("_1_a", None, "missing"), ("_5_a", None, "missing"), ("_9_a", ".compact", "compacted")]
+)
+def test_a_part_that_is_missing_or_compacted_is_a_gap(tmp_path, old, new, why):
+    parts = {
+        name + new * (old in name) if new else name: part for name, part in ROLLING.items() if new or old not in name
+    }
+    [records] = read(tmp_path, parts)
+    [gap] = [r.gap for r in records if isinstance(r, Record) and r.gap and r.gap.reason.value == "unreadable_record"]
+    assert why in gap.detail
 
 
 def test_the_attempts_in_an_archive_are_separate_logs(tmp_path):

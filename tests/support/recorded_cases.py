@@ -17,7 +17,7 @@ CASES = Path(__file__).parents[1] / "parse" / "plans" / "logs" / "cases"
 _BETWEEN = b"\n\n"
 _UNREAD = re.compile(r"Task|Stage|Block|Executor|Resource|Unpersist|AdaptiveExecutionUpdate|AccumUpdates|MetricUpdates")
 _SETTINGS = ("spark.sql.", "spark.databricks.", "spark.app.name", "spark.job", "spark.connect.", "callSite.", "user")
-_INSTALLED = re.compile(r"/[\w./-]*/(?=site-packages/|faults/)")
+_INSTALLED = re.compile(r"/[\w./-]*/(?=site-packages/|faults/|tests/support/|pyspark/)")
 
 
 @cache
@@ -28,15 +28,23 @@ def applications(case):
 
 def _trimmed(event):
     if "Spark Properties" in event:
-        return {"Event": event["Event"], "Spark Properties": _settings(event["Spark Properties"])}
+        system = _only(event["System Properties"], "user.dir")
+        return _only(event, "Event") | {
+            "Spark Properties": _settings(event["Spark Properties"]),
+            "System Properties": system,
+        }
     if "Stage Infos" in event:
-        scopes = lambda stage: [{"Scope": rdd["Scope"]} for rdd in stage["RDD Info"] if "Scope" in rdd]  # noqa: E731
+        scopes = lambda stage: [_only(rdd, "Name", "Scope", "Callsite") for rdd in stage["RDD Info"]]  # noqa: E731
         stages = [{"Stage Name": stage["Stage Name"], "RDD Info": scopes(stage)} for stage in event["Stage Infos"]]
         return event | {"Stage Infos": stages, "Properties": _settings(event["Properties"])}
     if "sparkPlanInfo" in event:
         stack = "\n".join(event["details"].split("\n")[:3])
         return event | {"details": stack, "sparkPlanInfo": _without_metrics(event["sparkPlanInfo"])}
     return event
+
+
+def _only(found, *keys):
+    return {key: found[key] for key in keys if key in found}
 
 
 def _settings(properties):

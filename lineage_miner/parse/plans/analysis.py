@@ -31,6 +31,7 @@ from lineage_miner.parse.ir import (
     Relation,
     Rename,
     Select,
+    Star,
     Table,
     Use,
     Value,
@@ -221,13 +222,15 @@ class _Shape:
             return [Fetch(select)]
         target, *others = (self._names[number] for number in self._lines[verb][0].split())
         columns = tuple(unquote(name) for name in self._lines.get("column", ()))
+        named = tuple(cast(Item, item).name or "" for item in select.items)
+        is_cut = len(named) < len(self._all("set")) or ("gap" in self._lines and not named)
+        declared = (*named, STAR) if is_cut else ()
+        if "clone" in self._lines:
+            select = Select((Star(),), select.source)
         if verb in ("append", "overwrite"):
-            return [Write(target, select, "name", overwrite=verb == "overwrite")]
+            made = [Create(target, declared=declared or named, if_exists="skip")] if "creates" in self._lines else []
+            return [*made, Write(target, select, "name", overwrite=verb == "overwrite")]
         if verb in ("create", "view"):
-            named = [cast(Item, item).name or "" for item in select.items]
-            declared = (
-                (*named, STAR) if len(named) < len(self._all("set")) or ("gap" in self._lines and not named) else ()
-            )
             return [
                 Create(target, "view" if verb == "view" else "table", select, declared=declared, if_exists="replace")
             ]

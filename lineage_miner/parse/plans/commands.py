@@ -10,17 +10,27 @@ from typing import Literal, NamedTuple
 
 from lineage_miner.assets.locations import is_whole
 from lineage_miner.assets.names import parts_of
-from lineage_miner.core.model import Gap, NotUnderstoodError, Reason
+from lineage_miner.core.model import STAR, Gap, NotUnderstoodError, Reason
 from lineage_miner.parse.ir import Name
+from lineage_miner.parse.plans.expressions import CUT
 from lineage_miner.parse.plans.names import DOTTED_NAME, QUOTED_NAME, UNNAMED_SERVER, Names, jdbc_dataset
-from lineage_miner.parse.plans.trees import Node, Plan, lists_in, one_line, parse, split
+from lineage_miner.parse.plans.trees import MORE, Node, Plan, is_balanced, lists_in, one_line, parse, split
 
 Verb = Literal["fetch", "append", "overwrite", "create", "view", "declare", "empty", "drop", "rename", "alter"]
 WITH_ROWS: tuple[Verb, ...] = ("fetch", "append", "overwrite", "create", "view")
 
 _MODE = re.compile(rf", (Append|Overwrite|ErrorIfExists|Ignore)(?:, ({QUOTED_NAME})|, |$)")
 _IN_CATALOG = re.compile(rf"([\w.$]+)@\w+, ({DOTTED_NAME})(?:, ({DOTTED_NAME})(?=,))?")
-_PARTIAL = re.compile(r"replacewhere(=| ->)|partitionoverwritemode(=| -> )dynamic", re.IGNORECASE)
+_PARTIAL = re.compile(r"\breplace(where|on|using)(=| ->)|partitionoverwritemode(=| -> )dynamic", re.IGNORECASE)
+_WHOLE = re.compile(r"partitionoverwritemode(=| -> )static|overwriteschema(=| -> )true", re.IGNORECASE)
+_REDACTED = "*********(redacted)"
+HIDDEN_TARGET = Gap(Reason.REDACTED, "the target of a write, which spark.sql.redaction.options.regex hides")
+"""Spark hides an option whose value has `url` or `token` in it, as `sales_hourly` has."""
+UNNAMED_ORIGINAL = Gap(Reason.UNSUPPORTED, "the source of a clone, which `collect lake+URI` finds in Delta's log")
+_CHANGE = re.compile(r"(?:\[|, )(ADD|DROP|RENAME) COLUMN (?:IF EXISTS )?(.+?)(?=, [A-Z]+ COLUMN |, \.\.\. |\](?:, |$))")
+_UPKEEP = re.compile(r"\.(Rewrite\w+|ExpireSnapshots|RemoveOrphanFiles|Compute\w+Stats|AncestorsOf)Procedure@")
+_COLUMN_CLASSES = ("ColumnImpl(", "StructField(")
+_TYPE = re.compile(r" [A-Z][A-Z_]{2,}\b.*", re.DOTALL)
 _PATH = r"(?:\w+:)?/[^,)\]\n]*"
 _DISCARDS = re.compile(r"Noop|ConsoleWrite|MemoryStreamingWrite|ForeachWrite")
 
@@ -34,6 +44,9 @@ _FILES_OF_A_STREAM = re.compile(r"\b(?:isLast|shouldSkip)#\d")
 _INFERS_SCHEMA = re.compile(r"DataFrameReader|^(?:csv|json|xml|load) at ")
 _ID = re.compile(r"#\d+")
 _DELTA_LOG = ("/_delta_log", "DeltaLogFileIndex", "Delta Table State")
+_OF_ICEBERG = re.compile(r"^org\.apache\.iceberg\.spark\.actions\.(Rewrite|Expire|DeleteOrphan|Compute)", re.MULTILINE)
+CHANGE_FEED = "DeltaCDFRelation"
+CHANGED_FILES = ("CdcAddFileIndex", "TahoeChangeFileIndex", "TahoeRemoveFileIndex")
 
 
 class Command(NamedTuple):
@@ -50,6 +63,10 @@ class Command(NamedTuple):
     gap: Gap | None = None
     is_part: bool = False
     """Whether its path is only one of its target's, such as one day's, so that it cannot replace the whole."""
+    creates: bool = False
+    """Whether it makes its target if that is absent. With `create`, it was, so the job's own mode does not show."""
+    original: Name | None = None
+    """What it is a clone of."""
 
 
 def _found(pattern: str | re.Pattern[str], node: Node) -> re.Match[str]:
@@ -63,14 +80,19 @@ def _first_table(node: Node, names: Names) -> Name:
 
 
 def _option(text: str, *keys: str) -> str | None:
-    pattern = rf"[\[( ](?:{'|'.join(keys)})(?:=| -> )(.*?)(?=, [\w.]+(?:=| -> )|[\])](?:, |$))"
+    pattern = rf"[\[( ](?:{'|'.join(keys)})(?:=| -> )({re.escape(_REDACTED)}|.*?)(?=, [\w.]+(?:=| -> )|[\])](?:, |$))"
     found = re.search(pattern, text, re.IGNORECASE)
     return found and found[1]
 
 
 def _is_partial(node: Node, names: Names, is_partitioned: bool) -> bool:
-    is_dynamic = names.settings.get("spark.sql.sources.partitionOverwriteMode", "").lower() == "dynamic"
-    return bool(_PARTIAL.search(node.arguments)) or (is_dynamic and is_partitioned)
+    return bool(_PARTIAL.search(node.arguments)) or (is_partitioned and is_dynamic(node, names))
+
+
+def is_dynamic(node: Node, names: Names) -> bool:
+    """Whether an overwrite replaces only the partitions that it has rows for, if its target has partitions."""
+    mode = names.settings.get("spark.sql.sources.partitionOverwriteMode", "")
+    return mode.lower() == "dynamic" and not _WHOLE.search(node.arguments)
 
 
 def _to_path(path: str, mode: str, names: Names, is_partial: bool) -> Command:
@@ -89,8 +111,11 @@ def _directory(node: Node, names: Names) -> Command:
     return _to_path(_found(rf"Location: ({_PATH})", node)[1], "Overwrite", names, is_partial=False)
 
 
-def _saved(node: Node, names: Names) -> Command:
+def saved(node: Node, names: Names, path: str | None = None) -> Command:
+    """A write by `save`. `path` stands in for one that is redacted."""
     text, mode = node.arguments, _found(_MODE, node)[1]
+    if not path and (_option(text, "dbtable") or _option(text, "topic") or _option(text, "path")) == _REDACTED:
+        return Command("fetch", gap=HIDDEN_TARGET)
     if table := _option(text, "dbtable"):
         target = jdbc_dataset(table)
         verb: Verb = "append" if mode == "Append" else "overwrite"
@@ -99,8 +124,10 @@ def _saved(node: Node, names: Names) -> Command:
         )
     if "Kafka" in text and (topic := _option(text, "topic")):
         return Command("append", Name((f"kafka://{topic}",), "location"))
-    if path := _option(text, "path"):
-        return _to_path(path, mode, names, _is_partial(node, names, "partition_columns" in text))
+    if path := path or _option(text, "path"):
+        # Delta goes by the table's own partitions, which the job need not repeat.
+        is_partial = _is_partial(node, names, "partition_columns" in text or "DeltaDataSource" in text)
+        return _to_path(path, mode, names, is_partial)
     raise NotUnderstoodError(Reason.UNSUPPORTED, f"the target of a write by {_found(r'^[.a-zA-Z0-9]*', node)[0][-60:]}")
 
 
@@ -108,7 +135,8 @@ def _table_as_select(node: Node, names: Names) -> Command:
     hive = re.search(r"Database: ?(\w+),\s*TableName: (\w+)", node.arguments)
     target = names.table(list(hive.groups())) if hive else _first_table(node, names)
     mode = found[1] if (found := _MODE.search(node.arguments)) else "Ignore"
-    return Command("append" if mode == "Append" else "create", target, may_skip=mode == "Ignore")
+    verb: Verb = "append" if mode == "Append" else "create"
+    return Command(verb, target, may_skip=mode == "Ignore", creates=mode == "Append")
 
 
 def _hive(node: Node, names: Names) -> Command:
@@ -127,7 +155,7 @@ def _in_catalog(verb: Verb) -> Callable[[Node, Names], Command]:
         stored = re.search(rf"TableSpec\(.*?Some\(({_PATH})\)", text) if verb != "drop" else None
         new = parts_of(found[3] or "") if verb == "rename" else []
         other = Name((*target.parts[: -min(len(new), 2)], *map(str.lower, new[-2:]))) if new else None
-        columns = tuple(re.findall(r"(?:ColumnImpl|StructField)\((\w+),", text)) if "Struct" not in text else ()
+        columns = _declared(text) if node.name == "CreateTable" else ()
         is_write = verb == "create" and (target.space == "location" or _is_partial(node, names, is_partitioned=False))
         is_part = _PARTIAL.search(text) or (target.space == "location" and not is_whole(parts_of(found[2])[-1]))
         return Command(
@@ -135,12 +163,22 @@ def _in_catalog(verb: Verb) -> Callable[[Node, Names], Command]:
             target,
             names.location(stored[1]) if stored else None,
             other,
-            columns if verb == "declare" else (),
+            columns,
             may_skip="CreateTableAsSelect" in node.name,
-            gap=gap,
+            gap=gap or (CUT if STAR in columns else None),
+            creates=verb == "create" and target.space == "table" and (is_write or "Create" in node.name),
         )
 
     return rule
+
+
+def _declared(text: str) -> tuple[str, ...]:
+    """The columns of CREATE TABLE, less the fields of their structs. A list that is cut ends in a star."""
+    listed = next((each for each in lists_in(text) if each.startswith(_COLUMN_CLASSES)), "")
+    parts = split(listed) if is_balanced(listed) else re.split(r", (?=ColumnImpl\(|\.\.\. )", listed)
+    return tuple(
+        part.partition("(")[2].partition(",")[0] if part.startswith(_COLUMN_CLASSES) else STAR for part in parts
+    )
 
 
 def delta_table(text: str, names: Names) -> Command | None:
@@ -166,7 +204,36 @@ def _version_2(node: Node, names: Names) -> Command:
         command = Command("append", names.table(parts_of(named[1] or named[2])))
     else:
         command = delta_table(text, names) or Command("append")
+    if node.name == "DeleteFromTable" and ", [TRUE]" in text:
+        return command._replace(verb="empty")
     return command._replace(verb="overwrite") if verb == "overwrite" and not command.is_part else command
+
+
+def _on_delta_table(verb: Verb) -> Callable[[Node, Names], Command]:
+    def rule(node: Node, names: Names) -> Command:
+        command = delta_table("\n".join(each.arguments for each in node.walk()), names)
+        if command is None:
+            raise NotUnderstoodError(Reason.UNSUPPORTED, f"the target of {node.name[:60]}")
+        return command._replace(verb=verb)
+
+    return rule
+
+
+def _cloned(node: Node, names: Names) -> Command:
+    if "Clone" not in node.name + node.arguments:
+        raise _unknown(node)
+    target, stored = _first_table(node, names), re.search(rf"Source@\w+, {QUOTED_NAME}, ({_PATH})", node.arguments)
+    location = names.location(stored[1]) if stored else None
+    if target.space == "location":
+        return Command("overwrite", location or target, gap=UNNAMED_ORIGINAL)
+    return Command("create", target, location, may_skip=", Ignore, " in node.arguments, gap=UNNAMED_ORIGINAL)
+
+
+def _procedure(node: Node, names: Names) -> None:
+    """Iceberg's upkeep changes no row. Any other procedure may."""
+    if not _UPKEEP.search(node.arguments):
+        called = re.search(r"(\w{1,60})Procedure@", node.arguments)
+        raise NotUnderstoodError(Reason.UNSUPPORTED, f"the procedure {called[1]}" if called else "the command Call")
 
 
 def _simple(verb: Verb) -> Callable[[Node, Names], Command | None]:
@@ -184,14 +251,16 @@ def _altered(node: Node, names: Names) -> Command | None:
     command = _in_catalog("alter")(node, names)
     if re.search(r"(Rename|Delete)Column@", node.arguments):  # before Spark 4
         raise NotUnderstoodError(Reason.UNSUPPORTED, f"which column of {node.arguments.split(', ')[1][:200]} is gone")
-    changes = (
-        {"ADD": ("", name), "DROP": (name, ""), "RENAME": (name, new)}[verb]
-        for verb, name, new in re.findall(
-            r"(?:\[|, )(ADD|DROP|RENAME) COLUMN (?:IF EXISTS )?(\w+)(?: TO (\w+))?[ ,\]]", node.arguments
-        )
-    )
-    columns = tuple(name for change in changes for name in change)
-    return command._replace(columns=columns) if columns else None
+    changes = (_old_and_new(verb, rest) for verb, rest in _CHANGE.findall(node.arguments))
+    columns = tuple(name for change in changes if "." not in "".join(change) for name in change)  # and not fields
+    gap = CUT if MORE.search(node.arguments) else command.gap
+    return command._replace(columns=columns, gap=gap) if columns or gap is CUT else None
+
+
+def _old_and_new(verb: str, text: str) -> tuple[str, str]:
+    """A column's names before and after a change. They may hold spaces, and are not quoted."""
+    old, _, new = text.rpartition(" TO ")
+    return ("", _TYPE.sub("", text)) if verb == "ADD" else (text, "") if verb == "DROP" else (old, new)
 
 
 def _added(node: Node, names: Names) -> Command:
@@ -203,12 +272,12 @@ def _added(node: Node, names: Names) -> Command:
 _RULES: list[tuple[str, Callable[[Node, Names], Command | None]]] = [
     (r"InsertIntoHadoopFsRelationCommand", _files),
     (r"InsertInto(DataSource|Hive)DirCommand", _directory),
-    (r"SaveIntoDataSourceCommand", _saved),
+    (r"SaveIntoDataSourceCommand", saved),
     (r"Create(DataSource|Hive)TableAsSelectCommand|OptimizedCreateHiveTableAsSelectCommand", _table_as_select),
     (r"InsertIntoHiveTable", _hive),
     (r"CreateViewCommand|AlterViewAsCommand", _view),
     (r"(Atomic)?(Create|Replace)TableAsSelect|(Atomic)?ReplaceTable", _in_catalog("create")),
-    (r"CreateTable", _in_catalog("declare")),
+    (r"CreateTable(Like)?", _in_catalog("declare")),
     (r"DropTable|DropView", _in_catalog("drop")),
     (r"RenameTable", _in_catalog("rename")),
     (r"AlterTable", _altered),
@@ -217,13 +286,18 @@ _RULES: list[tuple[str, Callable[[Node, Names], Command | None]]] = [
     (r"CreateDataSourceTableCommand|CreateTableCommand|CreateTableLikeCommand", _simple("declare")),
     (r"DropTableCommand", _simple("drop")),
     (r"TruncateTableCommand", _simple("empty")),
+    (r"TruncateDeltaTableCommand", _on_delta_table("empty")),
+    (r"RestoreTableCommand(Edge)?", _on_delta_table("append")),
+    (r"(CreateDeltaTable|CloneTable)Command(Edge)?", _cloned),
+    (r"Call", _procedure),
     (r"AlterTableRenameCommand", _simple("rename")),
     (r"AlterTableAddColumnsCommand", _added),
     (
         r"(Show|Describe|Explain|Set|Reset|Use|Refresh|Analyze|Optimize|DeltaOptimize|Vacuum|Uncache|ClearCache|Repair|"
-        r"List|Add(Jar|File|Archive)|Grant|Revoke|Comment|DeltaGenerate)\w*|CommandResult|"
+        r"List|Add(Jar|File|Archive)|Grant|Revoke|Comment|DeltaGenerate|ConvertToDelta|DeltaReorg)\w*|CommandResult|"
         r"(Create|Drop|Alter)(Namespace|Database|Schema|Catalog|(SQL)?Function|TempView|Variable)\w*|"
-        r"AlterTable(Set|Unset|Recover|AddPartition|DropPartition|SerDe|ChangeColumn)\w*|(Add|Drop)Partitions?",
+        r"AlterTable(Set|Unset|Recover|AddPartition|DropPartition|SerDe|ChangeColumn)\w*|(Add|Drop)Partitions?|"
+        r"(CreateOrReplace|Drop)(Branch|Tag)|(Add|Drop|Replace)PartitionField|DropIdentifierFields",
         lambda node, names: None,
     ),
 ]
@@ -249,9 +323,13 @@ def command_of(node: Node, names: Names) -> Command | None:
     for pattern, rule in _COMPILED:
         if pattern.fullmatch(node.name):
             return rule(node, names)
+    raise _unknown(node)
+
+
+def _unknown(node: Node) -> NotUnderstoodError:
     table = re.match(QUOTED_NAME, node.arguments)
     on = f" on {'.'.join(parts_of(table[0]))}" if table else ""
-    raise NotUnderstoodError(Reason.UNSUPPORTED, f"the command {node.name[:60]}{on}")
+    return NotUnderstoodError(Reason.UNSUPPORTED, f"the command {node.name[:60]}{on}")
 
 
 class Leaf(NamedTuple):
@@ -259,6 +337,10 @@ class Leaf(NamedTuple):
 
     line: str
     location: str = ""
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for path in self.location.partition("[")[2].removesuffix("]").split(", ") if "/" in path]
 
 
 class Stream(NamedTuple):
@@ -279,6 +361,9 @@ class Execution:
     leaves: list[Leaf] = field(default_factory=list)
     description: str = ""
     """A call site or a label, and the top of the call stack."""
+    stack: str = ""
+    tags: tuple[str, ...] = ()
+    ended_at: int | None = None
     settings: dict[str, str] = field(default_factory=dict)
     children: list[Execution] = field(default_factory=list)
     has_ended: bool = True
@@ -288,6 +373,8 @@ class Execution:
     """Before Spark 3.4, an execution that fails ends as any other does."""
     scanned_by_jobs: list[str] = field(default_factory=list)
     stream: Stream | None = None
+    has_root: bool = False
+    """Whether it ran inside another."""
 
     @cached_property
     def plan(self) -> Plan | Gap:
@@ -306,8 +393,13 @@ class Execution:
 
     @cached_property
     def is_bookkeeping(self) -> bool:
-        """Whether it is only Delta reading its own log."""
-        is_on_log = any(mark in text for leaf in self.leaves for text in leaf for mark in _DELTA_LOG)
+        """Whether it only serves a table's format: Delta's log, the files behind a change feed, Iceberg's upkeep."""
+        if _OF_ICEBERG.search(self.stack):
+            return True
+        others = [leaf for leaf in self.leaves if CHANGE_FEED not in leaf.line[:30]]
+        is_on_log = any(mark in text for leaf in others for text in leaf for mark in _DELTA_LOG)
+        is_feed = self.heading.startswith("DeserializeToObject") and self.has_root
+        is_on_log = is_on_log or (is_feed and any(leaf.location.startswith(CHANGED_FILES) for leaf in others))
         is_on_log = is_on_log or bool(self.run_id and _FILES_OF_A_STREAM.search(self.text))
         return is_on_log and not is_command(one_line(self.heading))
 
@@ -319,7 +411,7 @@ class Execution:
     @property
     def infers_schema(self) -> bool:
         is_of_text = all(leaf.line.startswith(("FileScan text", "FileScan binaryFile")) for leaf in self.leaves)
-        return is_of_text and bool(_INFERS_SCHEMA.search(self.description))
+        return bool(self.leaves and is_of_text and _INFERS_SCHEMA.search(self.description))
 
     def inserts(self) -> list[Execution]:
         """The executions of `FROM t INSERT ... INSERT ...`, which Spark 4 runs as one union."""

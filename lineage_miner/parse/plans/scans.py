@@ -10,7 +10,20 @@ from typing import NamedTuple
 from lineage_miner.assets.names import JDBC, parts_of
 from lineage_miner.core.model import Gap, NotUnderstoodError, Reason
 from lineage_miner.parse.ir import Alias, Name
-from lineage_miner.parse.plans.expressions import CONSTANT, CUT, Attribute, Clause, Dataset, Fact, Rows, Value, any_of
+from lineage_miner.parse.plans.commands import CHANGE_FEED, CHANGED_FILES, delta_table
+from lineage_miner.parse.plans.delta_logs import LOG_FOLDER
+from lineage_miner.parse.plans.expressions import (
+    CONSTANT,
+    CUT,
+    Attribute,
+    Clause,
+    Dataset,
+    Fact,
+    Rows,
+    Value,
+    any_of,
+    called,
+)
 from lineage_miner.parse.plans.names import DOTTED_NAME, QUOTED_NAME, UNNAMED_SERVER, Names, jdbc_dataset
 from lineage_miner.parse.plans.trees import NO_ID, Named, Node, attributes, is_balanced
 
@@ -31,15 +44,28 @@ _FILE = re.compile(r".*/[^/]+\.\w{2,7}")
 _FROM_DRIVER = Gap(Reason.DRIVER_DATA, "rows that came from the driver")
 _FROM_RDD = Gap(Reason.OPAQUE_CODE, "rows from an RDD, or from the driver")
 _OPTIMISED_AWAY = Gap(Reason.CUT_PLAN, "the optimiser removed a source, which spark.sql.ui.explainMode=extended shows")
+_FROM_STATISTICS = Gap(Reason.DRIVER_DATA, "which result Delta took from which column's statistics")
 _IN_DATABASE = Gap(Reason.UNSUPPORTED, "an aggregate or a join that was pushed down to its source")
 
 LEAF = re.compile(r"\w*Scan|\w*Relation(?:V2)?|LogicalRDD|ExternalRDD|Range|ExistingRDD|CommandResult")
+MATERIALISED = "mergeMaterializedSource"
+"""Delta's name for the RDD in which it keeps the source of a MERGE."""
 METADATA_COLUMN = re.compile(
     r"_(?:metadata|file|pos|spec_id|partition|deleted|tmp_metadata_\w+|databricks_internal\w+)|__(?:delta|row)_\w+"
 )
 _PUSHED_FILTER = re.compile(r"\b(?:Is(?:Not)?Null|Equal\w+|Greater\w+|Less\w+|In|String\w+)\(([\w ]+)[,)]")
 _COLUMN = re.compile(r"([\[(]|, | [=<>+*/%-]+ | (?:AS|AND|OR|WHEN|THEN|ELSE) |NOT |: )(\w+)#(\d{1,18})")
+_OF_A_CHANGE = frozenset(("_change_type", "_commit_version", "_commit_timestamp"))
+_SUMMARY = re.compile(r"(min|max)\((\w+)\)|count(?:\(1\))?")
+_PUSHED = re.compile(r"(?:count|min|max)\((?:\*|[^\W\d][\w.]*)\)")
+_ICEBERG_SCAN = re.compile(rf"(?:^|\n| )({DOTTED_NAME}) \(branch=|IcebergScan\(table=({DOTTED_NAME})")
+_ABOUT_A_TABLE = re.compile(
+    r"snapshots|history|refs|partitions|metadata_log_entries|(?:all_)?(?:manifests|entries|(?:data_|delete_)?files)"
+)
 _MOST_CHECKPOINTS = 200
+_LONGEST_NAME = 400
+_METADATA_TABLE = "metadata"
+"""In place of a lister, for one of the tables in which Iceberg describes a table."""
 
 
 class Source(NamedTuple):
@@ -69,6 +95,8 @@ def columns_in(text: str) -> tuple[str, list[Named], str]:
 
 def scan_of(node: Node, names: Names, location: str = "") -> Scan:
     """The scan for a leaf of any form: formatted or on one line, logical or physical."""
+    if CHANGE_FEED in (text := node.title + node.arguments)[: _LONGEST_NAME + len(CHANGE_FEED)]:
+        return _change_feed(node, text, names)
     if "Output" in node.fields:
         title, after = node.title, node.arguments
         columns = attributes(node.fields["Output"].partition("]\n")[0].strip("[]"), node.counts.get("Output"))
@@ -80,7 +108,19 @@ def scan_of(node: Node, names: Names, location: str = "") -> Scan:
     location = location or node.fields.get("Location") or (inline[1] if inline else "")
     if node.name in ("LogicalRelation", "RelationV2", "DataSourceV2Relation", "DataSourceV2ScanRelation"):
         title = _logical_title(title, after)
+    if node.name == "MicroBatchScan" and (named := _ICEBERG_SCAN.search(node.fields.get("Output", after))):
+        title = named[1] or named[2]
     return Scan(columns, _source(title.strip(), after, location, names))
+
+
+def _change_feed(node: Node, text: str, names: Names) -> Scan:
+    """The scan of Delta's change feed, which prints the whole state of its table."""
+    listed = node.fields.get("Output") or text[max(text.rfind("[", 0, text.rfind("#")), 0) :]
+    folder, named = LOG_FOLDER.search(text), delta_table(text.rpartition("Some(CatalogTable(")[2], names)
+    location = names.location(folder[1]) if folder else None
+    table = named.target if named and "Some(CatalogTable(" in text else None
+    found = tuple(filter(None, [table or location]))
+    return Scan(columns_in(listed)[1], Source(found, location=location if table else None, lister=CHANGE_FEED))
 
 
 def _hive_columns(text: str) -> list[Named]:
@@ -110,7 +150,9 @@ def _source(title: str, after: str, location: str, names: Names) -> Source:
     written = table and (table[1] or table[2])
     if not written or written.startswith(("org.", "com.", "io.", "net.")):  # a class
         return stored
-    name = names.table(parts_of(written))
+    name = names.table(parts := parts_of(written))
+    if len(parts) > 3 and _ABOUT_A_TABLE.fullmatch(parts[-1]):
+        return Source((names.table(parts[:-1]),), lister=_METADATA_TABLE)
     [place] = stored.datasets if len(stored.datasets) == 1 and name.space == "table" else [None]
     gap = UNNAMED_SERVER if name.parts[0] == JDBC else None
     return Source((name,), gap, place if isinstance(place, Name) else None, stored.lister)
@@ -131,7 +173,7 @@ def _stored_at(location: str, names: Names) -> Source:
 
 def _datasets(paths: Iterable[str], names: Names, *, is_many: bool) -> tuple[Name, ...]:
     """The datasets at some paths. Several files of one folder are what a pattern matched, so the folder is meant."""
-    places = {names.location(path) for path in paths}
+    places = {names.scanned(path) for path in paths}
     folders = [place.parts[0].rpartition("/")[0] for place in places]
     is_matched = is_many and len(places) > 2 and all(_FILE.fullmatch(place.parts[0]) for place in places)
     if is_matched and len(set(folders)) == 1:
@@ -209,6 +251,8 @@ class Memory:
     names: Names = field(default_factory=Names)
     scans: Scans = field(default_factory=Scans)
     checkpoints: dict[tuple[int, ...], Rows] = field(default_factory=dict)
+    tables: dict[str, Name] = field(default_factory=dict)
+    """Those that a stream's `toTable` has made, by their last part, which their folders go by."""
 
     def checkpoint(self, rows: Rows) -> None:
         self.checkpoints[tuple(column.id for column in rows.columns)] = rows
@@ -226,11 +270,13 @@ class Leaves:
     stream_source: Name | None = None
     """That of a stream whose plan does not name it, such as a Kafka topic."""
     is_stream: bool = False
-    behind_rdds: list[Name] = field(default_factory=list)
+    behind_rdds: list[Dataset] = field(default_factory=list)
     """The tables that the execution's jobs scanned."""
     aliases: dict[Alias, None] = field(default_factory=dict)
     scanned: list[Value] = field(default_factory=list)
     """The columns that were physically read."""
+    summaries: dict[Name, set[str]] = field(default_factory=dict)
+    """The tables whose statistics stood in for their rows, each with the columns concerned."""
 
     def rows(self, node: Node) -> Rows:
         scan = scan_of(node, self.memory.names)
@@ -239,6 +285,10 @@ class Leaves:
             return _made_of(scan.columns or _range_column(node), CONSTANT)
         if node.name in ("LocalTableScan", "LocalRelation", "EmptyRelation"):
             is_empty = node.arguments.startswith("<empty>") or node.name == "EmptyRelation"
+            if self.summaries and node.name == "LocalTableScan" and not is_empty:
+                return self._from_statistics(scan.columns)
+            if node.name == "LocalTableScan" and scan.columns and all(_PUSHED.fullmatch(c.name) for c in scan.columns):
+                return _unknown(scan.columns, _UNNAMED)  # as Iceberg answers from its manifests
             return _unknown(
                 scan.columns, _OPTIMISED_AWAY if is_empty and node.name != "LocalRelation" else _FROM_DRIVER
             )
@@ -250,13 +300,40 @@ class Leaves:
         if table.space == "table":
             self.aliases[Alias(location, table, not self.memory.names.is_managed(location))] = None
 
+    def found_at(self, folder: str) -> Name:
+        """The dataset in a folder that only Delta's log or a stream's progress names."""
+        location = self.memory.names.location(folder)
+        if table := self.memory.tables.get(location.parts[0].rpartition("/")[2]) or self.memory.names.table_at(
+            location
+        ):
+            self.store(table, location)
+        return location
+
+    def _from_statistics(self, columns: list[Named]) -> Rows:
+        """The row that Delta puts in place of a query for `count`, `min` or `max`."""
+        read = [Value(name, dataset=table) for table, names in self.summaries.items() for name in sorted(names)]
+
+        def value(name: str) -> Value:
+            found = _SUMMARY.fullmatch(name.lower())
+            fitting = [each for each in read if not found or each.text == found[2]]
+            if not fitting:
+                return CONSTANT
+            is_clear = len(fitting) == 1 and (found or len(columns) == 1)
+            return called(found[1] if found else "max", fitting) if is_clear else Value(gap=_FROM_STATISTICS)
+
+        rows = Rows([Attribute(*column, value(column.name)) for column in columns]).knowing(self.summaries)
+        return rows.knowing(Clause("unplaced", each) for each in read) if rows.gaps() else rows
+
     def _from_rdd(self, node: Node, columns: list[Named]) -> Rows:
         names, checkpoints = [column.name for column in columns], self.memory.checkpoints
         earlier = checkpoints.get(tuple(column.id for column in columns))
         if earlier is None:  # used a second time, it has new ids
-            may_be = [self.batch] if self.batch else checkpoints.values() if "heckpoint at" in node.arguments else []
+            is_kept = "heckpoint at" in node.arguments or MATERIALISED in node.title + node.arguments
+            may_be = [self.batch] if self.batch else checkpoints.values() if is_kept else []
             fitting = [rows for rows in may_be if _agree(names, [column.name for column in rows.columns])]
             earlier = fitting[0] if len(fitting) == 1 else None
+        if earlier is None and ("EmptyRDD[" in node.arguments or (self.is_stream and set(names) >= _OF_A_CHANGE)):
+            return _made_of(columns, CONSTANT)  # a change feed begins with one that has no rows
         if earlier is None:
             return _unknown(columns, _FROM_RDD).knowing(self.behind_rdds)
         return earlier.giving(renamed(earlier.columns, columns))
@@ -296,7 +373,9 @@ def _agree(shown: list[str], names: list[str]) -> bool:
 def _column(source: Source, column: Named) -> Value:
     if column.id == NO_ID:
         return Value(gap=CUT)
-    if METADATA_COLUMN.fullmatch(column.name):
+    is_feed = source.lister in (CHANGE_FEED, *CHANGED_FILES)
+    is_about_rows = source.lister == _METADATA_TABLE or (is_feed and column.name in _OF_A_CHANGE)
+    if is_about_rows or METADATA_COLUMN.fullmatch(column.name):
         return CONSTANT
     return any_of([Value(column.name.lower(), dataset=dataset) for dataset in source.datasets])
 

@@ -14,7 +14,8 @@ names @1 status
 `plan` says what the log showed: only the `physical` plan, the `logical` one that some commands print, or the
 `extended` text; and `cut` if that lacks names. `names` is a column that the job names to no effect, and `maybe` one
 that may have gone by a `*`. `through` is a relation that gives no rows itself, as a view, and `beneath` a table that
-is reached only through a view.
+is reached only through a view. `creates` is for a write that makes its target if that is absent, and `clone` for one
+that copies all the columns of its source.
 """
 
 from __future__ import annotations
@@ -133,13 +134,15 @@ class _Writer:
     ) -> Iterator[str]:
         ends = (self._dataset(name) for name in (command.target, command.other) if name)
         head = [" ".join([command.verb, *ends]), *(f"column {_column(name)}" for name in command.columns)]
+        head += ["creates"] * command.creates + ["clone"] * bool(command.original)
         head += [f"from {self._dataset(dataset)}" for dataset in sorted(rows.datasets(), key=repr)]
         head += [f"through {self._dataset(dataset)}" for dataset in _without_rows(rows)]
         head += [
             f"{'external' if alias.outlives else 'stored'} {self._dataset(alias.means)} {self._dataset(alias.name)}"
             for alias in sorted(aliases, key=repr)
         ]
-        columns = [c for c in rows.columns if not METADATA_COLUMN.fullmatch(c.name) and c.name not in _OF_CHANGE_FEED]
+        aside = _OF_CHANGE_FEED if any(column.name == _OF_CHANGE_FEED[1] for column in rows.columns) else ()
+        columns = [c for c in rows.columns if not METADATA_COLUMN.fullmatch(c.name) and c.name not in aside]
         names = ["" if command.verb == "fetch" else _column(column.name) for column in columns]
         uses = [self._use("set", c.value, name) for c, name in zip(columns, names, strict=True)]
         uses += sorted({self._use(*clause) for clause in _clauses(rows)})

@@ -11,6 +11,8 @@ from lineage_miner.assets.names import parts_of
 from lineage_miner.core.model import Gap, NotUnderstoodError, Outcome, Reason
 from lineage_miner.parse.ir import Name
 from lineage_miner.parse.plans.commands import (
+    HIDDEN_TARGET,
+    UNNAMED_ORIGINAL,
     WITH_ROWS,
     Command,
     Execution,
@@ -18,11 +20,14 @@ from lineage_miner.parse.plans.commands import (
     command_of,
     delta_table,
     is_command,
+    is_dynamic,
+    saved,
 )
+from lineage_miner.parse.plans.delta_logs import folders_in, summaries_in
 from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Mention, Rows, Scope, Shown, Value, any_of
 from lineage_miner.parse.plans.names import Names
 from lineage_miner.parse.plans.operators import Operators
-from lineage_miner.parse.plans.scans import LEAF, Leaves, Memory, Scan, scan_of
+from lineage_miner.parse.plans.scans import LEAF, MATERIALISED, Leaves, Memory, Scan, scan_of
 from lineage_miner.parse.plans.shapes import asset_of, shape_of
 from lineage_miner.parse.plans.trees import MORE, NO_ID, Node, Plan, is_balanced, lists_in, one_line, split
 
@@ -43,7 +48,8 @@ _WRAPPERS = re.compile(r"SaveAsV1TableCommand|CacheTable\w*|Execute\w*|CompoundB
 """Commands whose only work is to run others."""
 _PATH_SINK = re.compile(r"(?:File|Delta)Sink\[(.*)\]")
 _QUIET_SINK = re.compile(r"Memory|Console|Noop|ForeachBatch", re.IGNORECASE)
-_DELTA_LOG = re.compile(r"[ \[](\w+:/[^ ]*)/_delta_log")
+_WATCHED = re.compile(r"(?:FileStream|CloudFiles)Source\[(.*)\]")
+_HIDDEN_BY_DEFAULT = re.compile(r"url|secret|password|token|access.?key", re.IGNORECASE)
 _TOPIC = re.compile(r"Kafka\w*\[Subscribe\[([\w.-]+)\]\]")
 _PICKS_FILES = re.compile(r"(?:Condition :|Filter) .*(?:partitionValues#\d+\[|partitionValues_parsed|stats#\d+\.m)")
 _CATALOG_COMMAND = re.compile(r"SetCatalogCommand|SetCatalogAndNamespace|SetNamespaceCommand|SetDatabaseCommand")
@@ -123,8 +129,17 @@ class Queries:
             scan_of(one_line(leaf.line), names, leaf.location) for member in members for leaf in member.leaves
         ]
         leaves.memory.scans.take(self.scans, [member.text for member in members])
-        leaves.behind_rdds = [names.table(name.split(".")) for member in members for name in member.scanned_by_jobs]
+        by_jobs = (scan_of(one_line(line), names) for member in members for line in member.scanned_by_jobs)
+        leaves.behind_rdds = [dataset for scan in by_jobs for dataset in scan.source.datasets]
+        if any(leaf.line.startswith("LocalTableScan") for member in members for leaf in member.leaves):
+            leaves.summaries = {leaves.found_at(folder): columns for folder, columns in summaries_in(execution).items()}
         self._operators: dict[Execution, Operators] = {}
+        # Where Delta keeps a source in an RDD, its query is an inner execution before the first that reads that.
+        first = next((m.id for m in members if any(MATERIALISED in leaf.line for leaf in m.leaves)), 0)
+        before = (member for member in members[1:] if member.id < first and not member.is_command)
+        self._materialised = list(filter(None, map(self._of, before)))
+        for rows in self._materialised:
+            leaves.memory.checkpoint(rows)
 
     def rows(self) -> Rows:
         """The first printing that lacks nothing, or else the one that lacks least. Analysed plans come first."""
@@ -147,7 +162,10 @@ class Queries:
         for scan in self.scans:
             if scan.source.location and isinstance(table := scan.source.datasets[0], Name):
                 self._leaves.store(table, scan.source.location)
-        return rows.knowing(dataset for scan in self.scans for dataset in scan.source.datasets)
+        # To replace some of a table's rows, Delta reads and copies the others.
+        only_copies = self._execution.is_command and not _CHANGES_ROWS.fullmatch(self._execution.head.name)
+        scans = (scan for scan in self.scans if not (only_copies and scan.source.lister == _TARGET_INDEX))
+        return rows.knowing(dataset for scan in scans for dataset in scan.source.datasets)
 
     def _of(self, member: Execution) -> Rows | None:
         if isinstance(member.plan, Gap):
@@ -181,7 +199,8 @@ class Queries:
             return Rows().knowing([Gap(Reason.TOO_COMPLEX, "nested too deeply")])
 
     def beside_target(self) -> Iterator[Rows]:
-        """For a MERGE, the largest parts of the inner plans that do not scan its target."""
+        """For a MERGE, its source if Delta kept it, and the largest inner plans that do not scan its target."""
+        yield from self._materialised
         for member in list(self._execution.family())[1:]:
             pending = [member.plan.logical or member.plan.physical] if isinstance(member.plan, Plan) else []
             while pending:
@@ -233,8 +252,11 @@ class Statement(NamedTuple):
     literals: str | None = None
 
 
-def statements_of(execution: Execution, memory: Memory, batch: Rows | None = None) -> Iterator[Statement]:
-    """The statements of an execution, mostly one. Executions must come in the order in which they ran."""
+def statements_of(execution: Execution, memory: Memory, batch: Leaves | None = None) -> Iterator[Statement]:
+    """The statements of an execution, mostly one. Executions must come in the order in which they ran.
+
+    Inside `foreachBatch`, `batch` has the rows that the stream hands over.
+    """
     if execution.is_bookkeeping:
         yield Statement(execution)
         return
@@ -244,7 +266,8 @@ def statements_of(execution: Execution, memory: Memory, batch: Rows | None = Non
             members = inserts
         elif execution.stream and "ForeachBatch" in execution.stream.sink and members:
             alone = replace(execution, children=[])
-            batch = Queries(alone, _leaves(alone, memory, None)).rows()
+            batch = _leaves(alone, memory, None)
+            batch.batch = Queries(alone, batch).rows()
         elif not (members and _WRAPPERS.fullmatch(execution.head.name)):
             yield _statement(execution, memory, batch)
             members = [] if execution.is_command else [member for member in members if member.is_command]
@@ -262,16 +285,18 @@ def _lost(execution: Execution, gap: Gap) -> Statement:
     return Statement(execution, Outcome.FAILED) if execution.has_failed else Statement(execution, Outcome.LOST, gap=gap)
 
 
-def _leaves(execution: Execution, memory: Memory, batch: Rows | None) -> Leaves:
-    names = replace(memory.names, settings=memory.names.settings | execution.settings)
+def _leaves(execution: Execution, memory: Memory, batch: Leaves | None) -> Leaves:
     sources = execution.stream.sources if execution.stream else ()
+    watched = tuple(found[1] for source in sources if (found := _WATCHED.fullmatch(source)))
+    names = replace(memory.names, settings=memory.names.settings | execution.settings, watched=watched)
     unnamed = [source for source in sources if not source.startswith(("FileStreamSource", "DeltaSource"))]
     topic = _TOPIC.fullmatch(unnamed[0]) if len(unnamed) == 1 else None
     source = Name((f"kafka://{topic[1]}",), "location") if topic else None
-    return Leaves(replace(memory, names=names), batch, source, is_stream=bool(execution.run_id))
+    rows, aliases = (batch.batch, dict(batch.aliases)) if batch else (None, {})
+    return Leaves(replace(memory, names=names), rows, source, is_stream=bool(execution.run_id), aliases=aliases)
 
 
-def _statement(execution: Execution, memory: Memory, batch: Rows | None) -> Statement:
+def _statement(execution: Execution, memory: Memory, batch: Leaves | None) -> Statement:
     if execution.has_failed or not execution.text:
         return Statement(execution, Outcome.FAILED if execution.has_failed else Outcome.SUCCEEDED)
     if _CATALOG_COMMAND.fullmatch(execution.head.name):
@@ -279,7 +304,7 @@ def _statement(execution: Execution, memory: Memory, batch: Rows | None) -> Stat
     leaves = _leaves(execution, memory, batch)
     if _CHANGES_ROWS.fullmatch(execution.head.name):
         command, rows = _changed_rows(execution, leaves)
-    elif found := _command(execution, leaves.memory.names, is_inner=batch is not None):
+    elif found := _command(execution, leaves, is_inner=batch is not None):
         command, rows = _with_rows(execution, found, leaves)
     else:
         return Statement(execution)
@@ -291,12 +316,23 @@ def _statement(execution: Execution, memory: Memory, batch: Rows | None) -> Stat
         return Statement(execution, Outcome.SUCCEEDED if command.may_skip else Outcome.FAILED)
     if command.verb == "fetch" and "heckpoint" in execution.description:
         memory.checkpoint(rows)
-    if command.target and command.location:
-        leaves.store(command.target, command.location)
+    if command.verb == "declare" and command.target and execution.description.startswith("toTable"):
+        memory.tables[command.target.parts[-1]] = command.target
+    if command.target and (location := command.location or _folder_of(execution, command, leaves)):
+        leaves.store(command.target, location)
     outcome = Outcome.SUCCEEDED if execution.has_ended else Outcome.STARTED
     is_extended = isinstance(execution.plan, Plan) and execution.plan.logical is not None
     shape, literals = shape_of(command, rows, list(leaves.aliases), leaves.scanned, is_extended=is_extended)
     return Statement(execution, outcome, shape, literals=literals)
+
+
+def _folder_of(execution: Execution, command: Command, leaves: Leaves) -> Name | None:
+    """Where a Delta table that is being made is stored. Its plan does not say."""
+    names, table = leaves.memory.names, command.target
+    if not table or command.verb not in ("create", "declare") or "DeltaCatalog" not in execution.head.arguments:
+        return None
+    own = {names.location(folder) for folder in folders_in(execution) if folder.endswith(f"/{table.parts[-1]}")}
+    return own.pop() if len(own) == 1 else names.folder_of(table)
 
 
 def _did_nothing(execution: Execution, command: Command) -> bool:
@@ -315,15 +351,18 @@ def _move(execution: Execution, names: Names) -> None:
         names.catalog, names.schema = found[1] or names.catalog, (found[2] or found[3]).rpartition(" ")[2].lower()
 
 
-def _command(execution: Execution, names: Names, *, is_inner: bool) -> Command | None:
+def _command(execution: Execution, leaves: Leaves, *, is_inner: bool) -> Command | None:
     """The outermost command, which names the target. One inside it may add its path, or its catalog."""
+    names = leaves.memory.names
     if execution.run_id and not is_inner and not execution.is_command:
-        return _sink(execution.stream, names)
+        return _sink(execution.stream, leaves)
     if not execution.is_command:
         return Command("fetch")
     command = command_of(execution.head, names)
     if command is None or command.verb not in WITH_ROWS:
         return command
+    if command.gap in (HIDDEN_TARGET, UNNAMED_ORIGINAL):
+        return _from_delta_logs(execution, command, leaves)
     for inner in (member for member in list(execution.family())[1:] if member.is_command):
         try:
             said = command_of(inner.head, names)
@@ -333,11 +372,27 @@ def _command(execution: Execution, names: Names, *, is_inner: bool) -> Command |
             command = command._replace(location=said.target)
         elif said and said.target and command.gap and said.target.parts[0] != "spark_catalog" and not said.gap:
             command = command._replace(target=said.target, gap=None)
-    return command._replace(verb="append") if _overwrites_part(execution, command) else command
+    if _overwrites_part(execution, command, names):
+        return command._replace(verb="append", creates=command.verb == "create")
+    return command
 
 
-def _overwrites_part(execution: Execution, command: Command) -> bool:
+def _from_delta_logs(execution: Execution, command: Command, leaves: Leaves) -> Command:
+    """A command with the path that its plan hides, or the source of its clone, if one table's log fits."""
+    names, folders = leaves.memory.names, folders_in(execution)
+    if command.gap is HIDDEN_TARGET:
+        hidden = list(filter(_HIDDEN_BY_DEFAULT.search, folders))
+        return saved(execution.head, names, hidden[0]) if len(hidden) == 1 else command
+    others = {names.location(folder) for folder in folders} - {command.location or command.target}
+    if len(others) != 1:
+        return command
+    return command._replace(original=leaves.found_at(others.pop().parts[0]), gap=None)
+
+
+def _overwrites_part(execution: Execution, command: Command, names: Names) -> bool:
     """Whether only some rows may be replaced. In doubt they are: a stale edge does less harm than a missing one."""
+    if "ReplaceTableAsSelect" in execution.head.name and "saveAsTable" in execution.description:
+        return "DeltaCatalog" in execution.head.arguments and is_dynamic(execution.head, names)
     if command.verb != "overwrite" or not execution.head.name.startswith("OverwriteByExpression"):
         return False
     if isinstance(execution.plan, Plan) and (logical := execution.plan.logical):
@@ -349,16 +404,18 @@ def _overwrites_part(execution: Execution, command: Command) -> bool:
     return picks or not execution.head.name.endswith("V1")
 
 
-def _sink(stream: Stream | None, names: Names) -> Command:
+def _sink(stream: Stream | None, leaves: Leaves) -> Command:
     if stream and (path := _PATH_SINK.fullmatch(stream.sink)):
-        return Command("append", names.location(path[1]))
+        return Command("append", leaves.found_at(path[1]))
     if stream and _QUIET_SINK.search(stream.sink):
         return Command("fetch")
     return Command("fetch", gap=Gap(Reason.UNSUPPORTED, "where a stream writes to"))
 
 
 def _with_rows(execution: Execution, command: Command, leaves: Leaves) -> tuple[Command, Rows]:
-    if command.verb not in WITH_ROWS or execution.head.name.endswith(("ReplaceTable", "DeleteFromTable")):
+    if command.verb not in WITH_ROWS or command.original or command.gap is UNNAMED_ORIGINAL:
+        return command, Rows().knowing(filter(None, [command.original]))
+    if re.search(r"(ReplaceTable|DeleteFromTable)$|^Restore", execution.head.name):
         return command, Rows()
     queries = Queries(execution, leaves)
     if command.verb == "fetch" and execution.infers_schema:  # it reads lines, which are no column
@@ -381,8 +438,7 @@ def _changed_rows(execution: Execution, leaves: Leaves) -> tuple[Command, Rows]:
     node, names, queries = execution.head, leaves.memory.names, Queries(execution, leaves)
     own = [scan.source for scan in queries.scans if scan.source.lister == _TARGET_INDEX and scan.source.datasets]
     command = delta_table(node.arguments, names)
-    lines = (leaf.location or leaf.line for child in execution.children for leaf in child.leaves if not command)
-    logs = {found[1] for line in lines if (found := _DELTA_LOG.search(line))}
+    logs = set() if command else folders_in(execution)
     if command is None and (own or len(logs) == 1):
         dataset = own[0].datasets[0] if own else names.location(logs.pop())
         command = Command("append", dataset) if isinstance(dataset, Name) else None

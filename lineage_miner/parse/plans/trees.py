@@ -13,6 +13,7 @@ _MAX_CHARACTERS = 32_000_000
 MAX_DEPTH = 2000
 _INDENT = 3
 _BRANCH = re.compile(r"[ :]*[+:]- ")
+_WITHIN_A_NAME = re.compile(r"\n(?![ :]*[+:]- )")
 _HEADING = re.compile(r"[*~'!]*(?:\(\d+\))? ?(Execute )?(?:Photon|Gpu|Comet)?(\w*)[ ]?(.*)", re.DOTALL)
 _NUMBERED = re.compile(r"( *)(.*) \((\d+)\)(?:, Statistics\(.*| \(columnarIn.*)?")
 _NUMBER = re.compile(r" \((\d{1,9})\)")
@@ -163,7 +164,7 @@ def _formatted(text: str) -> Plan:
 
 
 def _outline(text: str, blocks: dict[int, str], numbered: dict[int, Node]) -> Iterator[tuple[int, Node]]:
-    for line in text.split("\n"):
+    for line in _WITHIN_A_NAME.sub(" ", text.strip("\n")).split("\n"):
         column = branch.end() if (branch := _BRANCH.match(line)) else 0
         if found := _NUMBERED.fullmatch(line, column):
             node = _block(blocks.get(int(found[3]), found[2]))

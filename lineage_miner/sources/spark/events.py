@@ -7,11 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from itertools import chain
 from typing import Any
 
 import msgspec
 
 from lineage_miner.attribution import with_engine_ids
+from lineage_miner.attribution.secrets import without_secrets
 from lineage_miner.core.dialects import SPARK_PLAN
 from lineage_miner.core.model import Gap, Outcome, Reason
 from lineage_miner.parse.plans.commands import Execution, Leaf, Stream
@@ -19,13 +21,16 @@ from lineage_miner.parse.plans.names import Names
 from lineage_miner.parse.plans.scans import Memory
 from lineage_miner.parse.plans.statements import Statement, statements_of
 from lineage_miner.sources.archives import DamagedError
-from lineage_miner.sources.records import Record, SetAside
+from lineage_miner.sources.records import Record, SetAside, compact_json
+from lineage_miner.sources.spark.callers import call_site, connect_user, stores_a_model
+from lineage_miner.sources.spark.dropped import DROPPED, Numbering
+from lineage_miner.sources.spark.rdd_jobs import RddJobs, Stage, scans_in
 
 LONGEST_EVENT = 64 * 1024 * 1024
 _WANTED_NAMES = (
     r'\{ ?"Event" ?: ?"(?:org\.apache\.spark\.sql\.(?:execution\.ui\.SparkListenerSQL(Execution(?:Start|End))|'
     r"streaming\.StreamingQueryListener\$(QueryProgress)Event)|"
-    r'SparkListener(JobStart|JobEnd|ApplicationStart|EnvironmentUpdate))"'
+    r'SparkListener(JobStart|JobEnd|ApplicationStart|ApplicationEnd|EnvironmentUpdate))"'
 )
 _WANTED = re.compile(b"\n" + _WANTED_NAMES.encode())
 _LONGEST_NAME = 140
@@ -33,20 +38,21 @@ _MOST_CHARACTERS_HELD, _OVERHEAD = 100_000_000, 10_000
 _MOST_OPEN = 500
 _RUNS_OTHERS = ("AdaptiveSparkPlan", "WholeStageCodegen")
 _ID = re.compile(r"#\d+")
-_SCANNED = re.compile(rb'name\\":\\"Scan \w+ (\w+(?:\.\w+){1,2})\\"')
+_OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
+_CATALOG = re.compile(r"spark\.sql\.catalog\.[^.]+")
 _SETTINGS = (
-    "spark.sql.catalog.",
     "spark.sql.warehouse.dir",
-    "spark.sql.sources.partitionOverwriteMode",
+    _OVERWRITE_MODE,
     "fs.defaultFS",
+    "user.dir",
+    "spark.databricks.delta.schema.autoMerge.enabled",
     "spark.databricks.clusterUsageTags.sparkVersion",
     "spark.databricks.cloudProvider",
 )
 _METHOD = "spark_plan"
 _NO_LINEAGE = SetAside("no_lineage")
-_RDD_FILES = re.compile(r"runJob at SparkHadoop(MapReduce)?Writer|saveAs\w+ at ")
-_RDD_INPUT = re.compile(rb'name\\":\\"(textFile|wholeTextFiles|binaryFiles|(newAPIH|h)adoop(File|RDD)|sequenceFile)\\"')
-_RDD_JOB = Gap(Reason.OPAQUE_CODE, "a job that reads or writes files as an RDD, and so has no plan")
+_OF_AN_APPLICATION = '{"spark_application": true}'
+_LONGEST_STACK = 4000
 _DATABRICKS_JOB = re.compile(r"job-(\d+)-run-")
 _LATEST_MILLISECOND = 2**47
 
@@ -66,16 +72,13 @@ class ExecutionStart(msgspec.Struct, rename="camel"):
     physical_plan_description: str | None = None
     spark_plan_info: PlanInfo | None = None
     modified_configs: dict[str, str] | None = None
+    job_tags: list[str] | None = None
 
 
 class ExecutionEnd(msgspec.Struct, rename="camel"):
     execution_id: int
     error_message: str | None = None
-
-
-class Stage(msgspec.Struct):
-    name: str = msgspec.field(name="Stage Name", default="")
-    rdds: msgspec.Raw = msgspec.field(name="RDD Info", default=msgspec.Raw())
+    time: int | None = None
 
 
 class JobProperties(msgspec.Struct):
@@ -83,6 +86,7 @@ class JobProperties(msgspec.Struct):
     group: str | None = msgspec.field(name="spark.jobGroup.id", default=None)
     job: str | None = msgspec.field(name="spark.databricks.job.id", default=None)
     notebook: str | None = msgspec.field(name="spark.databricks.notebook.id", default=None)
+    overwrite_mode: str | None = msgspec.field(name=_OVERWRITE_MODE, default=None)
     user: str | None = None
 
 
@@ -104,9 +108,14 @@ class ApplicationStart(msgspec.Struct):
     user: str | None = msgspec.field(name="User", default=None)
 
 
+class ApplicationEnd(msgspec.Struct):
+    pass
+
+
 class EnvironmentUpdate(msgspec.Struct):
     spark: dict[str, str] = msgspec.field(name="Spark Properties", default={})
     hadoop: dict[str, str] = msgspec.field(name="Hadoop Properties", default={})
+    system: dict[str, str] = msgspec.field(name="System Properties", default={})
 
 
 class Described(msgspec.Struct):
@@ -123,7 +132,10 @@ class QueryProgress(msgspec.Struct):
     progress: Progress
 
 
-Event = ExecutionStart | ExecutionEnd | JobStart | JobEnd | ApplicationStart | EnvironmentUpdate | QueryProgress
+Event = (
+    ExecutionStart | ExecutionEnd | JobStart | JobEnd | ApplicationStart | ApplicationEnd | EnvironmentUpdate
+    | QueryProgress
+)  # fmt: skip
 _DECODERS = {kind.__name__.encode(): msgspec.json.Decoder(kind) for kind in Event.__args__}
 
 
@@ -169,7 +181,8 @@ def _wanted_lines(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes, bool]
 
 
 def _relevant(settings: dict[str, str]) -> dict[str, str]:
-    return {key: value for key, value in settings.items() if key.startswith(_SETTINGS) and key.count(".") < 4}
+    wanted = (key for key in settings if key in _SETTINGS or _CATALOG.fullmatch(key))
+    return {key: settings[key] for key in wanted if "(redacted)" not in settings[key]}
 
 
 class Nesting:
@@ -202,6 +215,7 @@ class Nesting:
         if parent or root not in (None, id_):
             (parent.children if parent else self._early.setdefault(root or 0, [])).append(execution)
             self._inner.add(id_)
+            execution.has_root = True
         self.open[id_], self._roots[id_] = execution, id_ if root is None else root
         self._held = self._held + len(execution.text) + _OVERHEAD if self._batches or self._early else 0
         if self._held > _MOST_CHARACTERS_HELD:  # what they wait for is not coming
@@ -213,6 +227,7 @@ class Nesting:
         if (execution := self.open.get(event.execution_id)) is None:
             return
         execution.has_ended, execution.tells_errors = True, event.error_message is not None
+        execution.ended_at = event.time
         execution.has_failed = bool(event.error_message) if execution.tells_errors else execution.has_failed
         yield from self._closed(execution)
 
@@ -229,9 +244,10 @@ class Nesting:
     def job_start(self, event: JobStart, execution_id: int) -> None:
         if execution := self.open.get(execution_id):
             execution.ran_job, self._jobs[event.id] = True, execution
-            if any("RDD" in leaf.line[:30] for leaf in execution.leaves):
-                names = {name.decode() for stage in event.stages for name in _SCANNED.findall(stage.rdds)}
-                execution.scanned_by_jobs = sorted(names.union(execution.scanned_by_jobs))
+            if event.properties and (mode := event.properties.overwrite_mode):  # before Spark 3.3, only jobs tell
+                self.open.get(self._roots[execution_id], execution).settings.setdefault(_OVERWRITE_MODE, mode)
+            if any("RDD" in leaf.line[:30] for leaf in execution.leaves) and not execution.is_bookkeeping:
+                execution.scanned_by_jobs = sorted(scans_in(event.stages).union(execution.scanned_by_jobs))
 
     def job_end(self, event: JobEnd) -> None:
         """Note how an execution ended. Its last job decides, as Spark cancels earlier ones that it does not need."""
@@ -279,7 +295,9 @@ def _execution(event: ExecutionStart) -> Execution:
         top.simple_string,
         list(leaves),
         description,
-        _relevant(event.modified_configs or {}),
+        settings=_relevant(event.modified_configs or {}),
+        stack=(event.details or "")[:_LONGEST_STACK],
+        tags=tuple(event.job_tags or ()),
         has_ended=False,
         ran_job=False,
     )
@@ -299,6 +317,7 @@ def records_in(chunks: Iterable[bytes], database: str | None = None) -> Iterator
     for event in _events_in(chunks):
         yield from application.take(event)
     yield from application.records(application.nesting.rest())
+    yield from application.dropped(is_over=False)
 
 
 def records_of_plan(text: str, database: str | None = None) -> Iterator[Record | SetAside]:
@@ -315,12 +334,18 @@ class _Application:
         self._started = ApplicationStart()
         self._callers: dict[int, JobProperties] = {}
         self._unreadable = 0
+        self._headers: dict[str, list[Record | SetAside]] = {}
+        """The reads of a file for its header. They count only if no scan follows, of the file or of its folder."""
+        self._numbering = Numbering()
+        self._rdd_jobs = RddJobs(self._memory.names)
 
     def take(self, event: Event | Gap) -> Iterable[Record | SetAside]:
         nesting = self.nesting
         if isinstance(event, ExecutionStart):
+            self._numbering.started(event.execution_id, event.time)
             return self.records(nesting.start(event))
         if isinstance(event, ExecutionEnd):
+            self._numbering.ended(event.execution_id, event.time, event.error_message)
             return self.records(nesting.end(event))
         if isinstance(event, QueryProgress):
             return self.records(nesting.progress(event.progress))
@@ -329,38 +354,81 @@ class _Application:
         if isinstance(event, Gap):
             self._unreadable += 1
             return [self._record(f"{self._started.id} {self._unreadable}", None, 0)._replace(gap=event)]
+        if isinstance(event, ApplicationEnd):
+            headers, self._headers = self._headers, {}
+            return [*chain.from_iterable(headers.values()), *self.dropped(is_over=True)]
         if isinstance(event, JobEnd):
             nesting.job_end(event)
         elif isinstance(event, EnvironmentUpdate):
-            self._memory.names.settings.update(_relevant(event.hadoop | event.spark))
+            self._memory.names.settings.update(_relevant(event.system | event.hadoop | event.spark))
         else:
-            self._started = event
+            self._started, self._memory.names.user = event, event.user
         return ()
+
+    def dropped(self, *, is_over: bool) -> list[Record]:
+        """A gap for each series of executions that the log lacks, unless damage has a gap already."""
+        lost, self._numbering = self._numbering.lost(is_over=is_over), Numbering()
+        return [
+            self._record(f"dropped {number}", at, number)._replace(gap=DROPPED)
+            for number, at in lost
+            if not self._unreadable
+        ]
 
     def _job(self, job: JobStart) -> Iterator[Record]:
         caller = job.properties or JobProperties()
         if caller.execution and caller.execution.isdecimal():
-            self.nesting.job_start(job, int(caller.execution[:18]))
-            self._callers.update(dict.fromkeys({int(caller.execution[:18])} & self.nesting.open.keys(), caller))
-        elif any(_RDD_FILES.match(stage.name) or _RDD_INPUT.search(stage.rdds) for stage in job.stages):
-            yield self._record(f"job {job.id}", job.time, 0, caller)._replace(gap=_RDD_JOB)
+            self._numbering.ran(number := int(caller.execution[:18]), job.time)
+            self.nesting.job_start(job, number)
+            self._callers.update(dict.fromkeys({number} & self.nesting.open.keys(), caller))
+            return
+        shape, gap = self._rdd_jobs.read_by(job.stages)
+        if gap:
+            yield self._record(f"job {job.id}", job.time, 0, caller)._replace(gap=gap)
+        if shape:
+            site = call_site(Execution("", description="".join(f"{stage.name}\n" for stage in job.stages[-1:])))
+            record = self._record(f"job {job.id} {shape}", job.time, 0, caller)
+            yield record._replace(text=shape, outcome=Outcome.SUCCEEDED, facts=self._facts(call_site=site))
 
     def records(self, executions: Iterable[Execution]) -> Iterator[Record | SetAside]:
         for execution in executions:
             callers = [self._callers.pop(member.id, None) for member in _all_in(execution)]
             caller = next(filter(None, callers), None)
             counts: Counter[int] = Counter()
+            self._rdd_jobs.note(execution)
+            if stores_a_model(execution):
+                yield _NO_LINEAGE
+                continue
+            found = []
             for statement in statements_of(execution, self._memory):
                 counts[statement.execution.id] += 1
-                yield self._of(statement, counts[statement.execution.id], caller)
+                found.append(self._of(statement, counts[statement.execution.id], caller, execution))
+            paths = [path for member in execution.family() for leaf in member.leaves for path in leaf.paths]
+            if execution.infers_schema and paths and len(self._headers) < _MOST_OPEN:
+                self._headers.setdefault(paths[0], []).extend(found)
+                continue
+            for file in [file for file in self._headers if file.startswith(tuple(paths))]:
+                found += [_NO_LINEAGE] * len(self._headers.pop(file))
+            yield from found
 
-    def _of(self, statement: Statement, nth: int, caller: JobProperties | None) -> Record | SetAside:
+    def _of(self, statement: Statement, nth: int, caller: JobProperties | None, root: Execution) -> Record | SetAside:
         execution, outcome, shape, gap, literals = statement
         if not shape and outcome in (Outcome.SUCCEEDED, Outcome.STARTED):
             return _NO_LINEAGE
         # Not the application's id, which only the first part of its log has.
         record = self._record(f"{execution.id} {nth} {len(execution.text)}", execution.at, execution.id, caller)
+        # Copies of one job that start together agree in all that, which is the whole id in a store of format 2.
+        own = blake2b(f"{execution.text} {execution.tags}".encode(errors="replace"), digest_size=4).hexdigest()
+        ended_at = _microseconds(execution.ended_at) if "\nfetch\n" not in shape else None
+        facts = self._facts(call_site=call_site(execution) or call_site(root), ended_at=ended_at)
+        record = record._replace(id=f"{record.id}.{own}", facts=facts)
+        if user := connect_user(root):  # the application is only the server
+            record = record._replace(account=(caller and caller.user) or user, client=None)
         return record._replace(text=shape, outcome=outcome, gap=gap, literals=literals)
+
+    def _facts(self, **more: object) -> str | None:
+        name = self._started.name
+        facts = {"application": name and without_secrets(name), "application_id": self._started.id} | more
+        return compact_json(known) if (known := {key: fact for key, fact in facts.items() if fact}) else None
 
     def _record(self, key: str, at: int | None, line: int, caller: JobProperties | None = None) -> Record:
         """The execution's record, which counts as lost until it is given a shape."""
@@ -369,7 +437,7 @@ class _Application:
         ids = {key: value for key, value in (("job_id", job), ("notebook_id", caller.notebook)) if value}
         return Record(
             "",
-            at * 1000 if at is not None and 0 <= at < _LATEST_MILLISECOND else None,
+            _microseconds(at),
             line % 2**31,
             SPARK_PLAN.name,
             Outcome.LOST,
@@ -379,10 +447,14 @@ class _Application:
             client=started.name,
             has_id=True,
             sequence=line % 2**31,
-            tag=with_engine_ids(None, json.dumps(ids) if ids else None),
+            tag=with_engine_ids(_OF_AN_APPLICATION, json.dumps(ids) if ids else None),
             has_session_id=started.id is not None,
             method=_METHOD,
         )
+
+
+def _microseconds(at: int | None) -> int | None:
+    return at * 1000 if at is not None and 0 <= at < _LATEST_MILLISECOND else None
 
 
 def _all_in(execution: Execution) -> Iterator[Execution]:

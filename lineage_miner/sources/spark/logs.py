@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from pathlib import Path
 
@@ -36,6 +36,19 @@ def part_number(file: str) -> str:
     if rolling := _ROLLING.fullmatch(name):
         return rolling[1].zfill(12)
     return (rollover[1] or "newest") if (rollover := _ROLLOVER.fullmatch(name)) else ""
+
+
+def lacking(parts: Iterable[str]) -> str | None:
+    """Why some parts of a rolling log are not all that Spark wrote, if they are not.
+
+    >>> lacking(["events_1_a.zstd", "events_2_a.zstd"]), lacking(["events_1_a", "events_3_a"])
+    (None, 'one of its numbered files is missing')
+    """
+    found = [rolling for part in parts if (rolling := _ROLLING.fullmatch(part.rpartition("/")[2]))]
+    numbers = {int(rolling[1]) for rolling in found}
+    if any(rolling[0].endswith(".compact") for rolling in found):
+        return "spark.history.fs.eventLog.rolling.maxFilesToRetain had it compacted"
+    return "one of its numbered files is missing" if len(numbers) < max(numbers, default=0) else None
 
 
 def by_log(signatures: Mapping[str, int | None]) -> dict[str, int | None]:

@@ -37,7 +37,7 @@ def test_hive_iceberg_and_jdbc_on_spark_3():
 
 def test_extended_plans():
     cases = [case for case in (*shop_workload.CASES, *lake_workload.CASES) if not case.target.startswith("i_")]
-    assert scored("spark-4.2-extended.zstd", cases) == ["aip", "d_clone", "driver", "mapped", "rdd"]
+    assert scored("spark-4.2-extended.zstd", cases) == ["aip", "driver", "mapped", "rdd"]
 
 
 def test_set_operations_recursion_and_partial_overwrites_on_spark_4():

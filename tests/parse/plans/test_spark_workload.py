@@ -86,7 +86,7 @@ def test_one_write_is_one_run(shop):
 
 def test_the_application_is_a_reader_by_a_name_without_its_date_or_run(shop):
     [reader] = {row["consumer"] for row in shop.lineage.consumers("default.orders")}
-    assert reader.endswith("application/shop-nightly")
+    assert reader == "spark:application/shop-nightly"
 
 
 def test_a_path_becomes_its_table_also_in_what_was_mined_before(shop):
@@ -118,9 +118,9 @@ def test_each_of_sparks_codecs_is_read_here_and_from_another_file_system(shop, s
     rolling = tmp_path / "eventlog_v2_app 1"
     rolling.mkdir()
     middle = content.index(b"\n", 300_000) + 1
-    (rolling / "events_10_app").write_bytes(content[middle:])
+    (rolling / "events_2_app").write_bytes(content[middle:])
     files = {tmp_path / f"local-1700000000001.{codec}": content for codec in ("zstd", "lz4", "lzf", "snappy")}
-    for file, part in (files | {rolling / "events_9_app.lz4": content[:middle]}).items():
+    for file, part in (files | {rolling / "events_1_app.lz4": content[:middle]}).items():
         codec = jvm.org.apache.spark.io.CompressionCodec.createCodec(spark._jsc.sc().conf(), file.suffix[1:])
         stream = codec.compressedContinuousOutputStream(jvm.java.io.FileOutputStream(str(file)))
         for start in range(0, len(part), 100_000):
