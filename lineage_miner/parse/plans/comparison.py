@@ -13,6 +13,8 @@ from lineage_miner.parse.plans.text import as_select
 _ACTIONS = frozenset("merge update delete updates deletes inserts".split())
 _LIST_OF_CONSTANTS = re.compile(r" (?:IN|INSET) \?")
 _MAY_BE_FOLDED = re.compile(r"\(\? (?:AND|OR) | (?:AND|OR) \?\)|WHEN \? |if \?|isnotnull\(")
+_NOT_IN = re.compile(r"\(\(([^()]+)\) OR isnull\(\(\1\)\)\)")
+_NOT_NULL = "isnotnull("
 _OUTER = ("left", "full")
 _Inputs = frozenset[tuple[str, str]]
 
@@ -27,6 +29,7 @@ class Comparable(NamedTuple):
 def comparable(before: str, after: str) -> Comparable:
     """Two shapes of plans as texts that have only what both of them show."""
     old, new = (outline_of(shape, to_compare=True) for shape in (before, after))
+    old, new = _without_nulls(old), _without_nulls(new)
     had = {name for name, _ in old.columns}
     added = [name for name, _ in new.columns if name and name not in had] if had and "" not in had else []
     new = replace(new, columns=tuple(column for column in new.columns if column[0] not in added))
@@ -40,6 +43,14 @@ def comparable(before: str, after: str) -> Comparable:
         return Comparable("", "", added if not old.gaps else [])
     was, now = ("", "") if is_same_mode else modes
     return Comparable(f"{was} {_text(old)}", f"{now} {_text(new)}", added)
+
+
+def _without_nulls(outline: Outline) -> Outline:
+    """The outline less the columns that may only be filled with NULL because the table has them."""
+    unsure = outline.listed("unsure")
+    return replace(
+        outline, columns=tuple((name, it) for name, it in outline.columns if it.inputs or name not in unsure)
+    )
 
 
 def _printing(outline: Outline) -> tuple[str, bool]:
@@ -68,8 +79,12 @@ def _text(outline: Outline) -> str:
     others = sorted((join for join in outline.joins if join.kind != "inner"), key=lambda join: join[:2])
     joins = (*others, *([Join("inner", (), tuple(inner))] if inner else ()))
     columns = tuple(sorted(outline.columns, key=lambda column: (column[0], column[1].text)))
-    # The optimiser picks among these by the number of constants.
-    return _LIST_OF_CONSTANTS.sub(" = ?", as_select(replace(outline, columns=columns, joins=joins)))
+    compared = _inputs([term for term in outline.conditions if not term.text.startswith(_NOT_NULL)])
+    filters = (t for t in outline.clauses["filter"] if not (t.text.startswith(_NOT_NULL) and _inputs([t]) <= compared))
+    clauses = outline.clauses | {"filter": tuple(filters)}
+    text = as_select(replace(outline, columns=columns, joins=joins, clauses=clauses))
+    # The optimiser picks among these by the number of constants, and by the size of a table.
+    return _NOT_IN.sub(r"\1", _LIST_OF_CONSTANTS.sub(" = ?", text))
 
 
 def _text_of(term: Term) -> str:
@@ -79,7 +94,12 @@ def _text_of(term: Term) -> str:
 def _shows_a_change(old: Outline, new: Outline) -> bool:
     """Whether two plans that were printed in different ways differ by more than the optimiser or a cut accounts for."""
     was, now = dict(old.columns), dict(new.columns)
-    if "" not in now and not new.gaps and was.keys() - now.keys() - {""} and "merge" not in new.words("writer"):
+    if (
+        "" not in now
+        and not new.gaps
+        and any(was[name].inputs for name in was.keys() - now.keys() - {""})
+        and "merge" not in new.words("writer")
+    ):
         return True
     if old.gaps or new.gaps:
         return False

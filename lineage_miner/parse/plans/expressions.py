@@ -112,7 +112,23 @@ class Shown(Enum):
     CUT = "not all that an analysed plan names"
 
 
-Fact = Dataset | Clause | Gap | Seen | Direct | Mention | Shown
+class Joining(NamedTuple):
+    """What the clauses of a join do not tell: its kind, and which of them belong together."""
+
+    kind: str
+    side: tuple[Dataset, ...]
+    conditions: tuple[tuple[Value, ...], ...]
+    """Each is an expression, or two keys that must be equal."""
+
+
+class Said(NamedTuple):
+    """Something that a job does and that leaves no mark on any edge, as a line of its shape."""
+
+    word: str
+    rest: str
+
+
+Fact = Joining | Said | Dataset | Clause | Gap | Seen | Direct | Mention | Shown
 
 
 @dataclass(slots=True)

@@ -18,8 +18,10 @@ from lineage_miner.parse.plans.expressions import (
     Attribute,
     Clause,
     Direct,
+    Joining,
     Mention,
     Rows,
+    Said,
     Scope,
     Seen,
     Shown,
@@ -61,6 +63,11 @@ _JOIN = re.compile(
     r"Join|CartesianProduct"
 )
 _EXISTENCE = re.compile(r"ExistenceJoin\((\w+)#(\d{1,18})\)")
+_JOIN_KIND = re.compile(r"(?:Left|Right|Full)(?=Outer|Single)|Semi|Anti|Existence")
+_CHOOSES = re.compile(
+    r"(?P<limit>(?:Streaming)?(?:Global|Collect)Limit|TakeOrderedAndProject|Top[KN]|(?:Collect)?Tail)|"
+    r"(?P<sample>Sample)|(?P<except>Except)|(?P<intersect>Intersect)"
+)
 _NULL_SAFE_KEY = re.compile(r"\bisnull\([^#()]*#(\d{1,18})L?\)")
 _MOST_ROUNDS = 30
 _CLASS_NAME = re.compile(r"(?=.{,60}$)(?:[A-Z]+[a-z]+){2,}[A-Z]*\d?")
@@ -167,7 +174,8 @@ def generate(node: Node, source: Rows, scope: Scope) -> Rows:
     if "Input" in node.fields and end and not MORE.search(end[0]):  # a physical one lists what it keeps
         kept = scope.items(end[0][3 : end[0].index("]")]) if end[0].startswith(", [") else []
     made = (Attribute(*named, value) for named, value in zip(outputs, values, strict=True))
-    return source.giving([*kept, *made]).knowing([Clause("join", whole)])
+    keeps_empty = [Said("chooses", "outer")] if end and ", true, " in end[0] else []
+    return source.giving([*kept, *made]).knowing([Clause("join", whole), *keeps_empty])
 
 
 def expand(node: Node, source: Rows, scope: Scope) -> Rows:
@@ -327,6 +335,8 @@ class Operators:
         inputs = [self.rows(child, outer) for child in node.children]
         if not inputs:
             return self._leaf(node, outer)
+        if chooses := _CHOOSES.fullmatch(name):
+            inputs[0] = inputs[0].knowing([Said("chooses", str(chooses.lastgroup))])
         if name == "CTERelationDef":
             self._ctes[node.arguments.partition(",")[0]] = inputs[0]
         if name == "WithCTE":
@@ -340,7 +350,7 @@ class Operators:
         source = self._with_ranges(node, self._as_listed(node, source))
         scope = self._scope(node, source, outer)
         if _JOIN.fullmatch(name):
-            rows = self._join(node, inputs[0], source, scope)
+            rows = self._join(node, inputs[0], inputs[-1], source, scope)
         else:
             rows = _rule_for(name)(node, source, scope)
         named = mentions(node, source, rows, self._relations, self._plan) if self._is_analysed else ()
@@ -454,23 +464,34 @@ class Operators:
             return Rows([Attribute(*named, Value(gap=gap)) for named in _outputs(node)]).knowing([gap])
         return rows.giving(renamed(rows.columns, _outputs(node)))
 
-    def _join(self, node: Node, left: Rows, both: Rows, scope: Scope) -> Rows:
+    def _join(self, node: Node, left: Rows, right: Rows, both: Rows, scope: Scope) -> Rows:
         kind = node.fields.get("Join type", node.arguments[:60].partition(", ")[0])
         keys = (inside(node.fields.get(label, "")) for label in ("Left keys", "Right keys"))
-        conditions = [part for listed in keys for part in scope.parts(listed)]
+        keyed = [[[*scope.clauses("join", part)] for part in scope.parts(listed)] for listed in keys]
         marked = scope.marked(node.fields.get("Join condition") or _EXISTENCE.sub("", node.arguments))
         if node.name == "LateralJoin" and node.inner:
             both = side_by_side([both, self.rows(node.inner[0], scope)])
             scope = self._scope(Node(""), both, None)
             marked = scope.marked(node.arguments.partition("], ")[2])
-        conditions.append(marked if "Join condition" in node.fields else marked.partition(", ")[2] or marked)
-        clauses = [clause for condition in conditions for clause in scope.clauses("join", condition)]
+        rest = [
+            *scope.clauses("join", marked if "Join condition" in node.fields else marked.partition(", ")[2] or marked)
+        ]
+        clauses = [*(clause for side in keyed for key in side for clause in key), *rest]
+        together = [*(own + other for own, other in zip(*keyed, strict=False)), *([clause] for clause in rest)]
         columns = left.columns if re.search("Semi|Anti|Existence", kind) else both.columns
         columns = _intersected(node, left, both) or columns if "LeftSemi" in kind else columns
         if existence := _EXISTENCE.search(kind):
             found = called("exists", (clause.value for clause in clauses))
             columns = [*columns, Attribute(existence[1], int(existence[2]), found)]
-        return Rows(columns, both.facts).knowing(clauses)
+        return Rows(columns, both.facts).knowing([*clauses, _joining(kind, left, right, together)])
+
+
+def _joining(printed: str, left: Rows, right: Rows, conditions: list[list[Clause]]) -> Joining:
+    found = _JOIN_KIND.search(printed)
+    kind = found[0].lower() if found else "inner"
+    side = sorted((left if kind == "right" else right).datasets(), key=repr)
+    values = tuple(tuple(clause.value for clause in each) for each in conditions if each)
+    return Joining("left" if kind == "right" else kind, tuple(side), values)
 
 
 def _all_named(rows: Rows) -> Mention:

@@ -16,6 +16,9 @@ names @1 status
 that may have gone by a `*`. `through` is a relation that gives no rows itself, as a view, and `beneath` a table that
 is reached only through a view. `creates` is for a write that makes its target if that is absent, and `clone` for one
 that copies all the columns of its source.
+
+`joined left @2 #1=#3 #4` is a join, with the datasets on its right, its keys and its other conditions. `chooses` is
+any other way of picking rows, such as a limit. `writers.py` has the lines that say how it writes.
 """
 
 from __future__ import annotations
@@ -34,9 +37,11 @@ from lineage_miner.parse.plans.expressions import (
     Clause,
     Dataset,
     Direct,
+    Joining,
     Mention,
     Query,
     Rows,
+    Said,
     Seen,
     Shown,
     Value,
@@ -47,7 +52,6 @@ from lineage_miner.parse.plans.masking import INPUT
 from lineage_miner.parse.plans.scans import METADATA_COLUMN
 
 _QUERY_LINE = re.compile(r"^(@\d+ query )(.*)", re.MULTILINE)
-_NUMBER, _LONGEST_PART = re.compile(r"[@#]\d+"), 300
 _NOT_NULL = f"isnotnull({INPUT})"
 _OF_CHANGE_FEED = ("_change_type", "__is_cdc")
 
@@ -71,7 +75,7 @@ def shape_of(
 def _printing(rows: Rows, *, is_extended: bool) -> Iterator[str]:
     if Shown.ANALYSED in rows.facts and Shown.OPTIMISED not in rows.facts:
         yield f"plan {'extended' if is_extended else 'logical'}{' cut' * (Shown.CUT in rows.facts)}"
-    elif rows.facts:
+    elif any(not isinstance(fact, Said) for fact in rows.facts):
         yield "plan physical"
 
 
@@ -85,30 +89,6 @@ def _without_rows(rows: Rows) -> list[Dataset]:
 def with_queries(shape: str, rewrite: Callable[[str, Dialect], str]) -> str:
     """A plan's shape with the SQL that it sends to databases rewritten."""
     return _QUERY_LINE.sub(lambda line: line[1] + escaped(rewrite(unquote(line[2]), DIALECTS["ansi"])), shape)
-
-
-def in_words(shape: str) -> str:
-    r"""A plan's shape for people to read, with names and expressions in place of its numbers.
-
-    >>> in_words("@1 path /gross\n@2 table shop.orders\nappend @1\nfrom @2\n#1 @2 amount\n#2 = (#1 * ?)\nset #2 gross")
-    '-- Spark plan: append /gross; from shop.orders; gross = (amount * ?)'
-    """
-    meanings: dict[str, str] = {}
-    said = []
-
-    def spelt(text: str) -> str:
-        return _NUMBER.sub(lambda number: meanings.get(number[0], number[0]), text)
-
-    for word, _, rest in (line.partition(" ") for line in shape.split("\n")):
-        first, _, last = rest.partition(" ")
-        if _NUMBER.fullmatch(word):
-            text = spelt(last) if first == "=" else f"({last})" if first == "query" else last
-            meanings[word] = text if len(text) <= _LONGEST_PART else text[:_LONGEST_PART] + "…"
-        elif word == "set":
-            said.append(f"{last} = {spelt(first)}" if last not in ("", spelt(first)) else spelt(first))
-        elif word not in ("gap", "plan", "names", "maybe", "beneath"):
-            said.append(f"{word} {spelt(rest)}".strip())
-    return "-- Spark plan: " + unquote("; ".join(said))
 
 
 def escaped(text: str, also: str = "") -> str:
@@ -148,13 +128,22 @@ class _Writer:
         uses += sorted({self._use(*clause) for clause in _clauses(rows)})
         reached = set(self._definitions)
         uses += sorted({f"unplaced {self._value(v)}" for v in scanned if self._definition(v) not in reached})
-        uses += self._named(rows)
+        uses += self._named(rows) + self._doings(rows)
         yield from (f"{number} {_described(dataset)}" for dataset, number in self._datasets.items())
         yield from head
         yield from (f"{number} {definition}" for definition, number in self._definitions.items())
         yield from (use for use in uses if use.startswith("set") or not use.endswith(" ?"))
         where = f", in a write to {asset_of(command.target)}" if command.target else ""
         yield from (f"gap {gap.reason.value} {escaped(gap.detail + where)}" for gap in sorted(gaps))
+
+    def _doings(self, rows: Rows) -> list[str]:
+        """The lines for what the job does beyond its edges."""
+        lines = []
+        for kind, side, conditions in (fact for fact in rows.facts if isinstance(fact, Joining)):
+            numbers = {"=".join(map(self._value, values)) for values in conditions} - {"?"}
+            lines.append(" ".join(["joined", kind, *map(self._dataset, side), *sorted(numbers)]))
+        said = {f"{fact.word} {_column(fact.rest)}" for fact in rows.facts if isinstance(fact, Said)}
+        return [*dict.fromkeys(lines), *sorted(said)]
 
     def _named(self, rows: Rows) -> list[str]:
         """The lines for the views and the columns that the job names beyond those that have a number."""

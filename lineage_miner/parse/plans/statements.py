@@ -24,12 +24,13 @@ from lineage_miner.parse.plans.commands import (
     saved,
 )
 from lineage_miner.parse.plans.delta_logs import folders_in, summaries_in
-from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Mention, Rows, Scope, Shown, Value, any_of
+from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Mention, Rows, Said, Scope, Shown, Value, any_of
 from lineage_miner.parse.plans.names import Names
 from lineage_miner.parse.plans.operators import Operators
 from lineage_miner.parse.plans.scans import LEAF, MATERIALISED, Leaves, Memory, Scan, scan_of
 from lineage_miner.parse.plans.shapes import asset_of, shape_of
 from lineage_miner.parse.plans.trees import MORE, NO_ID, Node, Plan, is_balanced, lists_in, one_line, split
+from lineage_miner.parse.plans.writers import Assignment, as_written, ways_of_writing
 
 _CHANGES_ROWS = re.compile(r"(MergeInto|Update|Delete)Command(Edge)?")
 _TARGET_INDEX = "TahoeBatchFileIndex"
@@ -75,13 +76,18 @@ def merge(node: Node, target: Name, scans: list[Scan], sources: Iterator[Rows]) 
     if not clauses:
         return rows.giving([]).knowing([_NO_CLAUSES])
     rows = rows.knowing(scope.clauses("join", condition)).knowing([CUT] if MORE.search(text) else [])
-    assigned: dict[str, list[Value]] = {}
+    assignments = []
     for clause in clauses:
         when, _, actions = _without_closing(clause).partition("actions: [")
         rows = rows.knowing(scope.clauses("filter", when.removeprefix("condition: ").removesuffix(", ")))
         _, *pairs = _ASSIGNMENT.split(actions)
-        for name, expression in zip(pairs[::2], pairs[1::2], strict=True):
-            assigned.setdefault(name.replace("``", "`"), []).append(scope.value(expression))
+        named = zip(pairs[::2], pairs[1::2], strict=True)
+        assignments.append([Assignment(n.replace("``", "`"), scope.spelled(it), scope.value(it)) for n, it in named])
+    written, unsure = as_written(assignments, target)
+    assigned: dict[str, list[Value]] = {}
+    for name, _, value in written:
+        assigned.setdefault(name, []).append(value)
+    rows = rows.knowing([*unsure, *(Said("writer", f"{found.strip(', [')}s") for found in _CLAUSE.findall(text))])
     return rows.giving(Attribute(name, NO_ID, any_of(values)) for name, values in assigned.items()).knowing(scope.facts)
 
 
@@ -320,6 +326,7 @@ def _statement(execution: Execution, memory: Memory, batch: Leaves | None) -> St
         memory.tables[command.target.parts[-1]] = command.target
     if command.target and (location := command.location or _folder_of(execution, command, leaves)):
         leaves.store(command.target, location)
+    rows = rows.knowing(ways_of_writing(execution, command, rows, leaves.memory.names.settings))
     outcome = Outcome.SUCCEEDED if execution.has_ended else Outcome.STARTED
     is_extended = isinstance(execution.plan, Plan) and execution.plan.logical is not None
     shape, literals = shape_of(command, rows, list(leaves.aliases), leaves.scanned, is_extended=is_extended)

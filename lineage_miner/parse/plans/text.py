@@ -50,6 +50,8 @@ def _statement(outline: Outline) -> Iterator[str]:
         yield f"CREATE TABLE {target}" + f" ({', '.join(names)})" * bool(names)
     elif verb == "alter":
         yield f"ALTER TABLE {target} " + ", ".join(map(_alteration, names[::2], names[1::2]))
+    elif "clone" in outline.lines or "restore" in writer:
+        yield f"RESTORE TABLE {target}" if "restore" in writer else f"CREATE TABLE {target} CLONE {_from(outline)}"
     elif "merge" in writer:
         yield f"MERGE INTO {target} USING {_from(outline, without=target)}"
         yield from _choice_of_rows(outline)

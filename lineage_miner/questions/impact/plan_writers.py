@@ -26,6 +26,8 @@ def would_fail(shape: str, alteration: Alteration, column: str | None, earlier: 
     is_gone = alteration == "dropped" and column is None
     if plan.verb not in ("append", "overwrite", "create"):
         return is_gone and plan.verb in ("empty", "rename", "alter")
+    if "restore" in writer:  # it is done once, by hand
+        return False
     if not writer:
         return plan.verb == "append" if is_gone and plan.verb != "overwrite" else _RUN_AGAIN
     if is_gone:
