@@ -203,6 +203,8 @@ def schema_of(store: str) -> str | None:
 
 def anchored(path: str | None, file: Path) -> Any:
     """A path from a settings file. A relative one starts from that file's folder, wherever the job is started."""
+    if path and path.lower().startswith("lake+"):
+        return f"lake+{anchored(path.partition('+')[2], file)}"
     return str(file.absolute().parent / Path(path).expanduser()) if path and ":/" not in path else path
 
 

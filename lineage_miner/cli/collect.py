@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,9 +12,12 @@ from lineage_miner.cli.output import EXIT_INCONCLUSIVE, Format, FormatOption, no
 from lineage_miner.core.errors import ConfigError
 from lineage_miner.reports.rows import as_json
 
+if TYPE_CHECKING:
+    from lineage_miner.collect.folder import Collected
+
 
 def collect(
-    url: Annotated[str, typer.Argument(metavar="URL", help="Such as postgresql://USER@HOST:5432/DATABASE.")],
+    url: Annotated[str, typer.Argument(metavar="URL", help="Such as postgresql://USER@HOST/DATABASE, or lake+FOLDER.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="DIR", help="The folder to add to.")] = None,
     since: Annotated[
         str | None, typer.Option(metavar="DATE", help="Fetch the query history from then. At first, 100 days back.")
@@ -22,7 +25,7 @@ def collect(
     show_query: Annotated[bool, typer.Option("--show-query", help="Only print the query, to run by hand.")] = False,
     format_: FormatOption = Format.TABLE,
 ) -> None:
-    """Export a database's catalog and history, for `mine`.
+    """Export a database's catalog and history, or the histories of a lake's tables, for `mine`.
 
     It needs a read-only login, whose password comes from the environment or from the client's usual files.
     It exits with 3 if the login could not list everything.
@@ -35,7 +38,26 @@ def collect(
         return
     if output is None:
         raise ConfigError("No folder is named. Give --output DIR.")
-    collected = collectors.collect(url, output, start_of(since))
+    _show(collectors.collect(url, output, start_of(since)), output, format_)
+
+
+def collect_catalogs(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The driver's folder to add to.")],
+    catalogs: Annotated[
+        list[str] | None, typer.Argument(metavar="CATALOG...", help="By default, the current one.")
+    ] = None,
+    format_: FormatOption = Format.TABLE,
+) -> None:
+    """Export the tables and views of Spark's catalogs, and the tables' histories, for `mine`."""
+    from pyspark.sql import SparkSession
+
+    from lineage_miner.mining.spark import catalog
+
+    spark = SparkSession.builder.enableHiveSupport().getOrCreate()
+    _show(catalog.collect_catalogs(spark, output, catalogs or ()), output, format_)
+
+
+def _show(collected: Collected, output: Path, format_: Format) -> None:
     found = dict(sorted(collected.found.items(), key=lambda kind: (-kind[1], kind[0])))
     if format_ is Format.JSON:
         print(as_json({"files": collected.files, "found": found, "missing": list(map(vars, collected.missing))}))

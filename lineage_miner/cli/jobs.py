@@ -10,6 +10,7 @@ import typer
 
 from lineage_miner.cli import mine as upkeep
 from lineage_miner.cli.audit import audit
+from lineage_miner.cli.collect import collect_catalogs
 from lineage_miner.cli.infer import infer
 from lineage_miner.cli.mine import ON_CLUSTER, mine
 from lineage_miner.cli.output import guarded
@@ -51,6 +52,10 @@ class _Nightly:
         with cluster_session(self._location) as spark, leased(spark, self._location):
             record(spark, self._location, verdict, finding_rows(result, name), self._retention_days)
             register(spark, self._store, self._location)
+
+
+def collect_catalog() -> None:
+    _run(collect_catalogs)
 
 
 def mine_lineage() -> None:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TextIO
 
 from lineage_miner.core.errors import ConfigError, cannot_write
+from lineage_miner.store.tables import CommitRow
 
 _NAME_LENGTH = 100
 
@@ -46,6 +47,8 @@ class Folder:
     """From when to fetch the query history. With None, the earlier files tell."""
     mined: Sequence[str] = ()
     """The names of earlier files that a store has taken in, and that the folder no longer holds."""
+    listings: Sequence[CommitRow] = ()
+    """How far that store has read each table's history."""
     collected: Collected = field(default_factory=Collected)
 
     def files(self, source: str, kind: str) -> list[Path]:

@@ -329,6 +329,7 @@ _SPARK = Dialect(
     values_prefix="col",
     default_format="parquet",
     pseudo_columns=_names("_metadata"),
+    constraints_hold_columns="all",
     log_states_base_tables=True,
 )
 _TRINO = Dialect(

@@ -41,6 +41,10 @@ PARENT_KINDS = ("partition", "child")
 
 QUERY_LOG, OPENLINEAGE, SQL_CODE, DECLARED, CATALOG = "query_log", "openlineage", "sql_code", "declared", "catalog"
 """Methods by which an edge is known. It is the first, unless its statement or file names another."""
+TABLE_HISTORY = "table_history"
+"""The method of what a Delta or an Iceberg table's own log shows."""
+UNKNOWN_ORIGIN = "unknown origin"
+"""The job of a commit that no log explains."""
 
 DEFAULT_WINDOW_DAYS = 100
 """The days of logs by which reads are judged: enough to hold the last close of a quarter."""
@@ -148,6 +152,7 @@ class Reason(str, Enum):
     UNNAMED_SYSTEM = "unnamed_system"
     UNPARSABLE = "unparsable"
     UNQUALIFIED_NAME = "unqualified_name"
+    UNREAD_HISTORY = "unread_history"
     UNREADABLE_RECORD = "unreadable_record"
     UNSUPPORTED = "unsupported"
 
@@ -211,6 +216,7 @@ REMEDIES: dict[Reason, str] = {
     Reason.UNNAMED_SYSTEM: "Check by hand which database or catalog the job connects to.",
     Reason.UNPARSABLE: "Check --dialect; `lineage-miner explain` reproduces it for a bug report.",
     Reason.UNQUALIFIED_NAME: "Give an export with --catalog, or mine afresh with --database and --schema.",
+    Reason.UNREAD_HISTORY: "Once that is mended, run `lineage-miner collect` again and mine its files.",
     Reason.UNREADABLE_RECORD: "Look at the record in its file.",
     Reason.UNSUPPORTED: "`lineage-miner explain` reproduces it for a bug report.",
 }

@@ -33,6 +33,7 @@ from lineage_miner.engine.views import Views, Wildcards
 from lineage_miner.parse.ir import Define, Name
 
 OnDrop = Literal["refused", "breaks", "loses_rows", "goes"]
+_STORED = ("table", "location")
 
 
 class Dependency(NamedTuple):
@@ -99,7 +100,7 @@ class Definitions:
     def standing_links(self, key: Key) -> frozenset[Link]:
         """What feeds a table with no statement: the tables beneath it, its partitioned parent, and its own columns."""
         table = self.of(key)
-        if table is None or table.type != "table" or key.is_routine:
+        if table is None or table.type not in _STORED or key.is_routine:
             return frozenset()
         links = set(table.links)
         members = [child for child, definition in self.mentioning(key) if key in definition.parents]
@@ -291,7 +292,7 @@ class DependencyHistory:
                 )
             if links or held.has_edges:
                 yield Redefined(at, Change("define", key.asset, links, type="table"))
-            if key in unstated and not key.is_routine and (definition is None or definition.type != "table"):
+            if key in unstated and not key.is_routine and (definition is None or definition.type not in _STORED):
                 shown = (definition.links, definition.columns, definition.type) if definition else ()
                 yield Redefined(times[key], Change("define", key.asset, *shown))
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from lineage_miner.core.dialects import SPARK_PLAN
-from lineage_miner.core.model import CATALOG, DAY, HOUR, MINUTE, QUERY_LOG, Link, Who
+from lineage_miner.core.model import CATALOG, DAY, HOUR, MINUTE, QUERY_LOG, TABLE_HISTORY, Link, Who
 from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS, ScheduleEstimate
 from lineage_miner.engine.changes import EdgeKey, key_of, sources_of
 
@@ -23,6 +23,7 @@ Ending = Literal["rebuilt", "emptied", "dropped", "renamed", "altered", "job_cha
 LONGEST_RUN = DAY
 _CLOCKS_DIFFER = MINUTE
 
+_NO_STATEMENT = (CATALOG, TABLE_HISTORY)
 _SHAPES_REMEMBERED = 8
 _LONGEST_EXECUTION, _SHORTEST_REST = 6 * HOUR, 5 * MINUTE
 
@@ -246,5 +247,5 @@ class Jobs:
             self.changes.remove(change)
 
     def _note_statement(self, former: Flow, run: Run) -> None:
-        if former.last.shape_id != run.shape_id and former.last.method != CATALOG:
+        if former.last.shape_id != run.shape_id and {former.last.method, run.method}.isdisjoint(_NO_STATEMENT):
             self.changes.append(JobChange(run.at, run, "statement", str(former.last.shape_id), str(run.shape_id)))

@@ -89,7 +89,8 @@ def resolve(name: Name, namespace: Namespace, known: Known, dialect: Dialect) ->
     name = name.in_full()
     key = namespace.key(name, dialect)
     if name.space == "location":
-        return Resolved(key_of(name).name)
+        stored = known.get(path := key_of(name))  # only a table's own history gives a location columns
+        return Resolved(path.name, stored.columns if stored else (STAR,))
     if name.space == "stage":
         return Resolved("@~" if key.name == "~" else "@" + key.asset)
     existing = {k: d for k, d in known.items() if d and k.is_routine == key.is_routine}

@@ -237,6 +237,7 @@ class SchemaRegistry:
     """The schema versions of all tables and routines, looked up by the last part of their names.
 
     While the schema history is built, it takes new versions from `start` on. Once `is_complete`, it takes no more.
+    Each is `completed` first, by what its statement does not show.
     """
 
     def __init__(
@@ -247,12 +248,14 @@ class SchemaRegistry:
         bridges_scratch: bool = True,
         start: Position = BEGINNING,
         rules: AssetRules | None = None,
+        completed: Callable[[SchemaVersion], SchemaVersion] = lambda version: version,
     ) -> None:
         self.is_complete = is_complete
         self.rules = rules or AssetRules()
         self.by_rule = lru_cache(100_000)(partial(named_by_rule, rules=self.rules))
         self.recorded: list[SchemaVersion] = []
         self._start = start
+        self._completed = completed
         self._versions: dict[str, dict[Key, History]] = {}
         self._changes: dict[str, list[Position]] = {}
         self._scratch: dict[str, list[tuple[Position, Position]]] = {}
@@ -310,7 +313,7 @@ class SchemaRegistry:
 
     def record(self, version: SchemaVersion) -> None:
         if self.takes(version.position):
-            self.recorded.append(version)
+            self.recorded.append(version := self._completed(version))
             self._insert(version)
 
     def last_version(self, key: Key, position: Position) -> SchemaVersion | None:

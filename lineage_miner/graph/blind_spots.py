@@ -35,7 +35,7 @@ _OVERWRITING = Syntax.OVERWRITE_MODES.dialects
 
 class BlindSpot(NamedTuple):
     kind: Literal[
-        "relation", "view", "triggers", "routine", "statement", "overwrite",
+        "relation", "view", "triggers", "routine", "statement", "commit", "overwrite",
         "optimised", "cut_list", "hidden_view", "through_view", "star", "driver",
     ]  # fmt: skip
     name: str

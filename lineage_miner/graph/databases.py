@@ -160,7 +160,9 @@ class Databases:
         last = self._moment.date() if self._moment else None
         days: list[Condition] = [Between("day", first, last)] if first or last else []
         read = self._store.totals("reads", ["asset"], {}, [*days, Among("column", [None])])["asset"]
-        written = self._store.totals("runs", ["target"], {}, days)["target"]
+        runs = self._store.totals("runs", ["target", "shape_id"], {}, days)
+        of_histories = self._store.table("lake_tables")["asset"].combine_chunks()  # whose commits are runs with no log
+        written = runs.filter(pc.field("shape_id").is_valid() | ~pc.field("target").isin(of_histories))["target"]
         logged: dict[Database, set[str]] = defaultdict(set)
         for names in (read, written):
             for name in pc.unique(pc.replace_substring_regex(names, r'\.[^."]*$', ".*")).to_pylist():

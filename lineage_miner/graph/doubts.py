@@ -18,6 +18,7 @@ from lineage_miner.config import Assumed, Assumption
 from lineage_miner.core.model import STAR
 from lineage_miner.core.wording import clean, listed
 from lineage_miner.graph.blind_spots import FORMAT_WITH_DEFINITIONS, BlindSpot, BlindSpots, cause_of, names_of
+from lineage_miner.graph.commits import last_unknown_runs, spots_of
 from lineage_miner.graph.databases import PATHS, Database
 from lineage_miner.graph.declared_edges import DeclaredEdges
 from lineage_miner.graph.names import Node, logged_names
@@ -36,6 +37,7 @@ _EARLIEST, _LATEST = -math.inf, math.inf
 _LAST_PART = re.compile(r'(?<=\.)[^."]+(?:\.\*)?$|(?<=_)[\da-f]{8}$')
 _MOST_NAMED, _MOST_PATTERNS = 3, 5
 _LONGEST_NAME = 200
+_MINE_THE_WRITER = "Mine the logs of what wrote it"
 _SEE_GAPS = "`lineage-miner gaps` has the remedy"
 _SET_SPARK = (
     "Give it spark.sql.ui.explainMode=extended with spark.sql.debug.maxToStringFields=10000, and mine its next run"
@@ -90,6 +92,14 @@ _KINDS = {
     ),
     "statement": _Kind(
         "uses_no_other_table", "a statement hides its tables", "A statement hides which tables it uses: {}", _SEE_GAPS
+    ),
+    "commit": _Kind(
+        "uses_no_other_table", "a run of unknown origin could read it",
+        "No log explains a commit, whose writer could read any table of the lake: {}", _MINE_THE_WRITER,
+    ),
+    "writer": _Kind(
+        "has_no_other_dependents", "a run of unknown origin writes it", "No log explains a commit to {}",
+        _MINE_THE_WRITER,
     ),
     "overwrite": _Kind(
         "plain_table", "an overwrite may have spared partitions",
@@ -227,6 +237,9 @@ class Doubts(RelevantGaps):
                 if claim in (kind := _KINDS[group.kind]).against and (columns or not kind.is_of_columns):
                     found += _reached(window, group, _using(spots, columns), claim, homes, starts)
             found += (each for home in homes.items() for each in self._unseen(window, *home, claim))
+        if claim in ("dependents", "writers"):
+            written = {run["target"] for run in last_unknown_runs(self._store, self._moment, window.first, window.last)}
+            found += self._each("writer", written.intersection(chain(*homes.values())))
         return _doubted(found, gaps)
 
     def of_views(self, targets: set[str], sources: set[str], gates: set[str]) -> Doubted:
@@ -250,7 +263,8 @@ class Doubts(RelevantGaps):
         window, groups = BlindSpots(self._store, self.databases, self._moment, first, last), defaultdict(list)
         hiding = [gap for gap in self._gaps if gap["hides_names"] and not gap["hides_only_columns"]]
         spots = (*window.relations(self._absent), *window.routines(), *window.statements(hiding), *window.overwrites())
-        for spot in (*spots, *window.of_plans(self.plans, self._gaps, self._absent)):
+        commits = spots_of(last_unknown_runs(self._store, self._moment, first, last))
+        for spot in (*spots, *commits, *window.of_plans(self.plans, self._gaps, self._absent)):
             groups[_Group(spot.kind, spot.database, self._assumption(spot.kind, spot.name))].append(spot)
         return window, groups
 

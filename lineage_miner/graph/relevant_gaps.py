@@ -97,7 +97,9 @@ class RelevantGaps:
         gaps = [gap for gap in gaps if not self.plans.settles(gap)]
         for gap in gaps:
             text, reason = gap["statement"], _REASONS.get(gap["reason"])
-            is_masked = text is None or MASKED_NAME in f"{text} {gap['detail']}"
+            is_masked = (
+                text is None and reason is not Reason.UNREAD_HISTORY
+            ) or MASKED_NAME in f"{text} {gap['detail']}"
             gap["may_write"] = not (text and is_query(text))
             most = hidden_by(gap, next((dialect for dialect, *_ in gap["places"]), None))
             hides_assets = most in (None, "paths")

@@ -131,10 +131,19 @@ def _only_deletes(effects: str) -> bool:
     )
 
 
-def caller(run: Row) -> Row:
-    """The `application` and the `call_site` of a stored run, which Spark's logs give."""
+def main_facts(store: StoreReader, run: Row) -> Row:
+    """A stored run's `application` and `call_site`, which Spark's logs give, its `rows_written` and `data_version`."""
     facts = json.loads(run["facts"] or "{}")
-    return {key: facts.get(key) for key in _OF_THE_CALLER}
+    return _main_facts(facts, _of_target(store, run, facts))
+
+
+def _of_target(store: StoreReader, run: Row, facts: Row) -> Row:
+    return next((about for name, about in facts.get("assets", {}).items() if is_called(store, run["target"], name)), {})
+
+
+def _main_facts(facts: Row, own: Row) -> Row:
+    written = {"rows_written": own.get("rows_written", facts.get("rows_written")), "data_version": own.get("version")}
+    return {key: facts.get(key) for key in _OF_THE_CALLER} | written
 
 
 def is_called(store: StoreReader, asset: str, stated: str) -> bool:
@@ -150,10 +159,8 @@ def _with_facts(store: StoreReader, stored: Any) -> list[Row]:
     rows: list[Row] = stored.sort_by([("at", "ascending"), ("statement_id", "ascending")]).to_pylist()
     for run in rows:
         facts = json.loads(run.pop("facts") or "{}")
-        assets = facts.get("assets", {})
-        own: Row = next((about for name, about in assets.items() if is_called(store, run["target"], name)), {})
-        run |= {key: facts.get(key) for key in (*_OF_THE_CODE, *_OF_THE_CALLER)}
-        run |= {"rows_written": own.get("rows_written", facts.get("rows_written")), "data_version": own.get("version")}
+        assets, own = facts.get("assets", {}), _of_target(store, run, facts)
+        run |= {key: facts.get(key) for key in _OF_THE_CODE} | _main_facts(facts, own)
         run["versions_read"] = {
             n: about["version"] for n, about in assets.items() if about is not own and "version" in about
         }

@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 from lineage_miner.config import Config
 from lineage_miner.core.secret_key import Key, find_key
 from lineage_miner.mining.derive.counts import StatementCount
+from lineage_miner.mining.derive.histories import Histories
 from lineage_miner.mining.derive.passes import derive
 from lineage_miner.mining.ingest.shapes import analyse_again, claims_by, claims_of_exports
 from lineage_miner.mining.summary import Progress, Stages, Summary
@@ -51,7 +52,10 @@ class StoreUpdate:
             days = [day for day in self._changed_days if day is not None]
             self._start = self.draft.state.start_for(None if None in self._changed_days else min(days))
             self._note_claims()
-            self.statement_counts, self._changed_days = derive(self.draft, self._start, self.stage), []
+            histories = Histories(self.draft) if self.draft.has("table_histories") else None
+            if histories and histories.are_renamed:
+                self._start = self.draft.state.start_for(None)
+            self.statement_counts, self._changed_days = derive(self.draft, self._start, self.stage, histories), []
 
     def _note_claims(self) -> None:
         """Note which system has which database. One that a second system has too is renamed in all the past."""

@@ -10,12 +10,13 @@ from typing import NamedTuple, TypedDict
 
 from lineage_miner.core.model import CATALOG, STAR
 from lineage_miner.graph.changes import Change, State, apart, compare, compare_standing, with_alterations
+from lineage_miner.graph.commits import changes_by_commits
 from lineage_miner.graph.coverage import beginning, days_without_logs
 from lineage_miner.graph.edges import among, grouped
 from lineage_miner.graph.edits import Edit, as_of_one_job, edits, statement_change
 from lineage_miner.graph.literals import Literals, literals_of, what_is_unseen
 from lineage_miner.graph.names import Node
-from lineage_miner.graph.runs import caller
+from lineage_miner.graph.runs import main_facts
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import is_valid_at
 from lineage_miner.graph.walk import Row
@@ -31,7 +32,7 @@ _ONE_LOAD = timedelta(hours=1)
 _LONGEST_STAGING = timedelta(hours=6)
 _COMPARED = "source source_column target target_column how masked expression job method valid_from valid_to".split()
 _NOTHING = State(None, [], [])
-_NOBODY = dict.fromkeys(("account", "application", "call_site"))
+_NOBODY = dict.fromkeys(("account", "application", "call_site", "rows_written", "data_version"))
 _RESCHEDULED = Change(None, "schedule", "changed", "schedule changed", True)
 _ENDINGS = {
     "rebuilt": "rebuilt without it",
@@ -66,6 +67,8 @@ class HistoryRow(_Dated, ChangeRow):
     application: str | None
     call_site: str | None
     """With the two above, of the run that made the change. Only Spark logs the last two."""
+    rows_written: int | None
+    data_version: str | None
 
 
 class _Entry(NamedTuple):
@@ -93,7 +96,7 @@ def histories(
     changed = store.select("job_changes", where=[*into, Between("noticed_at", None, moment)]).to_pylist()
     job_changes, edited, no_logs = grouped(changed, "target"), edits(store, changed), days_without_logs(store)
 
-    start = beginning(store)
+    start, committed = beginning(store), changes_by_commits(store, assets, moment)
 
     def dated(rows: list[Row]) -> list[Row]:
         """The edges, with no start for those that the first export shows to be older than all that is known."""
@@ -108,7 +111,7 @@ def histories(
         )
         entries = [*_of_intervals([schemas[asset], *filling], moment), *_of_standing([[], *standing], moment)]
         entries = _with_jobs(entries, job_changes[asset], edited[asset])
-        entries += map(_Entry._make, literals[asset].changes())
+        entries += map(_Entry._make, (*literals[asset].changes(), *committed[asset]))
         missed = _missed_runs(edges[asset], no_logs, store.published["logs_until"])
         entries += (_Entry(at, change) for at, change in missed if moment is None or at <= moment)
         entries.sort(key=lambda entry: entry.at)
@@ -291,6 +294,6 @@ def _runs_at(store: StoreReader, assets: set[str], times: set[datetime]) -> dict
     where = [Among("target", assets), Among("day", {at.date() for at in times})]
     runs = among(store.select("runs", ["target", "at", "job", "account", "facts"], where), "at", times)
     return {
-        (run["target"], run["at"]): {"job": run["job"], "account": run["account"], **caller(run)}
+        (run["target"], run["at"]): {"job": run["job"], "account": run["account"], **main_facts(store, run)}
         for run in runs.sort_by([("job", "descending")]).to_pylist()
     }

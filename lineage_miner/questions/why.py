@@ -14,7 +14,7 @@ from lineage_miner.graph.coverage import readable, statement_texts
 from lineage_miner.graph.declared_edges import DeclaredEdges
 from lineage_miner.graph.edges import among, as_they_stood, in_order
 from lineage_miner.graph.names import Node
-from lineage_miner.graph.runs import caller
+from lineage_miner.graph.runs import main_facts
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.tracing import Tracer
 from lineage_miner.graph.walk import Direction, Row, path_to
@@ -116,7 +116,9 @@ def _with_runs(store: StoreReader, edges: list[Row], moment: datetime | None) ->
         recent = runs[:_RUNS_LISTED].to_pylist()
         if edge["runs"] is None and recent:  # its last run was yet to come
             edge |= {"runs": len(runs), "statement_id": recent[0]["statement_id"], "shape_id": recent[0]["shape_id"]}
-        yield edge | {"recent_runs": [{name: run[name] for name in _RUN_FIELDS} | caller(run) for run in recent]}
+        yield edge | {
+            "recent_runs": [{name: run[name] for name in _RUN_FIELDS} | main_facts(store, run) for run in recent]
+        }
 
 
 def _runs(edge: Row, of_target: Any, first: datetime, last: datetime) -> Any:

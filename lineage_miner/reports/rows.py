@@ -126,6 +126,16 @@ def as_tree(root: str, rows: list[Row]) -> Iterator[Line]:
         pending += below(label, indent + ("    " if is_last else "│   "))
 
 
+def written_by(run: Row) -> str:
+    """What a run wrote, as far as that is known.
+
+    >>> written_by({"rows_written": 1200, "data_version": "7"}), written_by({})
+    ('rows written: 1,200, version: 7', '')
+    """
+    rows, version = run.get("rows_written"), run.get("data_version")
+    return ", ".join([f"rows written: {rows or 0:,}"] * (rows is not None) + [f"version: {version}"] * bool(version))
+
+
 def ran_by(run: Row) -> str | None:
     """The Spark application behind a run or a change, with its user and its call site where they are known.
 

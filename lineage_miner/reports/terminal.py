@@ -17,7 +17,7 @@ from lineage_miner.core.wording import clean, counted, listed, printable
 from lineage_miner.graph.times import minute
 from lineage_miner.mining.summary import Summary
 from lineage_miner.parse.sql.comparison import excerpts
-from lineage_miner.reports.rows import Line, Row, dotted, ran_by
+from lineage_miner.reports.rows import Line, Row, dotted, ran_by, written_by
 
 if TYPE_CHECKING:
     from lineage_miner.questions.check import RuleResult
@@ -179,7 +179,8 @@ def as_changes(rows: list[Row]) -> RenderableType:
     def heading(row: Row) -> str:
         if "at" not in row:
             return str(row["asset"])
-        return f"{minute(row['at'])}  {ran_by(row) or row['job'] or ''}" if row["at"] else "Before the logs"
+        who = ran_by(row) or row["job"]
+        return "  ".join(filter(None, (minute(row["at"]), who, written_by(row)))) if row["at"] else "Before the logs"
 
     parts: list[RenderableType] = []
     for title, changes in groupby(rows, heading):
@@ -232,7 +233,8 @@ def _facts(row: Evidence, statement_above: str | None) -> Iterator[tuple[str, st
     if row["runs"] is not None:
         yield "runs", f"{row['runs']:,}" + (", the latest:" if 0 < len(row["recent_runs"]) < row["runs"] else "")
     for run in row["recent_runs"]:
-        yield "", "  ".join(filter(None, (minute(run["at"]), ran_by(run) or run["account"], run["statement_id"])))
+        told = ran_by(run) or run["account"], run["statement_id"], written_by(run)
+        yield "", "  ".join(filter(None, (minute(run["at"]), *told)))
     if row["statement"]:
         yield "statement", "as above" if row["statement"] == statement_above else _cut(row["statement"])
 

@@ -11,6 +11,9 @@ from lineage_miner.core.errors import InputError
 from lineage_miner.sources.formats import NULLS, Row, plain
 from lineage_miner.sources.records import UnreadableError
 
+HISTORIES = "table_histories"
+"""The first word in a file of tables' histories. Each of its lines is the `definition` of an entry of this type."""
+
 
 class Entry(NamedTuple):
     """One row, as text. A cell that is empty or absent is an empty string."""
@@ -52,6 +55,10 @@ _SPELLINGS = {field: (plain(field), *_OTHER_NAMES.get(field, ())) for field in _
 _KNOWN = {name for names in _SPELLINGS.values() for name in names}
 _OF_COLUMNS = ("table_schema", "table_name", "column_name", "ordinal_position")
 _OF_DEFINITIONS = ("object_type", "engine", "exported_at")
+
+
+def has_histories(start: str) -> bool:
+    return start.startswith(f'{{"{HISTORIES}":')
 
 
 def known_columns(header: Iterable[str]) -> list[str]:

@@ -16,7 +16,7 @@ from lineage_miner.core.model import asset_name
 from lineage_miner.parse.sql.types import type_name
 from lineage_miner.sources import dbt_catalog
 from lineage_miner.sources.archives import Content, contents, stream_of
-from lineage_miner.sources.catalog_rows import Entry, check_header, entries_of, known_columns
+from lineage_miner.sources.catalog_rows import HISTORIES, Entry, check_header, entries_of, has_histories, known_columns
 from lineage_miner.sources.detect import Layout, sampled, table_layout
 from lineage_miner.sources.dumps import NO_PLAIN_DUMP, PACKED_DUMP, dump_dialect, dump_entries
 from lineage_miner.sources.lines import decoded, lines_of, text_of
@@ -87,6 +87,9 @@ def entries_in(content: Content, encoding: str | None = None) -> Iterator[Entry]
         if dbt_catalog.artifact_in(start) == "catalog":
             text = "".join(decoded(content, encoding))
             yield from () if content.damage else entries_of(dbt_catalog.catalog_rows(text))
+        elif has_histories(start):
+            for number, line in enumerate(lines_of(content, encoding), 1):
+                yield Entry(number, object_type=HISTORIES, definition=line)
         elif dialect := dump_dialect(start):
             yield from dump_entries(lines_of(content, encoding), dialect)
         elif (found := sampled(lines_of(content, encoding), _layout))[0]:

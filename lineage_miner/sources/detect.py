@@ -14,7 +14,7 @@ from lineage_miner.core.errors import InputError
 from lineage_miner.core.model import Gap, Reason
 from lineage_miner.sources import dbt_catalog, mysql
 from lineage_miner.sources.archives import Content
-from lineage_miner.sources.catalog_rows import lacking_columns
+from lineage_miner.sources.catalog_rows import has_histories, lacking_columns
 from lineage_miner.sources.csv_files import CsvStyle, csv_rows, csv_style
 from lineage_miner.sources.dumps import NO_PLAIN_DUMP, PACKED_DUMP, dump_dialect
 from lineage_miner.sources.exports import EXPORT
@@ -115,7 +115,7 @@ _EVENTS = Layout("events", "spark")
 UNSEEN = Layout("unseen")
 """Of an archive, whose members each have their own, and of any file that the task which reads it is left to judge."""
 CATALOG = Layout("unseen", "catalog")
-"""Of a catalog export or a dump."""
+"""Of a catalog export, a dump, or tables' histories."""
 
 
 def sampled(lines: Iterator[str], judge: Callable[[list[str]], Layout]) -> tuple[Layout | None, Iterator[str]]:
@@ -175,7 +175,7 @@ def _log_layout(source: Source, is_in_parts: bool, lines: list[str]) -> Layout:
     if is_in_parts:
         raise NoLogError("it is named as the parts of a Spark event log are, but is none.", may_be_one=True)
     artifact = dbt_catalog.artifact_in(start := "".join(lines[:20]))
-    if artifact == "catalog" or dump_dialect(start):
+    if artifact == "catalog" or has_histories(start) or dump_dialect(start):
         return CATALOG
     if artifact:
         raise NoLogError(f"this is dbt's {artifact}, not a log. Name a manifest.json on this machine.")

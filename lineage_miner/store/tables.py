@@ -360,6 +360,66 @@ class ObjectRow(NamedTuple):
     location: str | None = None
 
 
+class CommitRow(NamedTuple):
+    """A commit in the history of a Delta or an Iceberg table, or how the table stood when it was collected."""
+
+    location: str
+    """Its name instead, where a catalog lists it and its path does not tell it from others."""
+    format: str
+    kind: str
+    """`creation`, `commit`, or `staged` for one on a branch; or one of `LISTINGS`."""
+    at: Time
+    version: int | None = None
+    """Iceberg's is the id of a snapshot. Its changes of schema have none."""
+    operation: str | None = None
+    action: str | None = None
+    """`add`, `replace`, `delete` or `restore`. None if no row changed."""
+    rows_written: int | None = None
+    rows_deleted: int | None = None
+    source: str | None = None
+    """The table or the location that a clone was made from."""
+    source_version: int | None = None
+    """The version that was cloned or restored."""
+    engine: str | None = None
+    account: Who | None = None
+    columns: list[str] | None = None
+    """This and the next seven are given where the table's definition may have changed."""
+    types: list[str | None] | None = None
+    nullable: list[bool | None] | None = None
+    partitioned_by: list[str] | None = None
+    keys: list[str] | None = None
+    """The columns of Iceberg's sort order and identifier."""
+    definition: str | None = None
+    """The shape of the DDL that would give a table `t` its constraints and generated columns."""
+    retention_hours: int | None = None
+    log_retention_hours: int | None = None
+    first_version: int | None = None
+    """This and the next two are those of a listing: the oldest version in its log."""
+    mark: str | None = None
+    """Where the reading ended, from which the next goes on."""
+    problem: str | None = None
+    file: str = ""
+    mined_at: Time = Time(0)
+
+
+LISTINGS = ("listing", "gone")
+
+
+class LakeTableRow(NamedTuple):
+    """A table with a history, as it was last collected, and the asset that it is."""
+
+    location: str
+    asset: str
+    format: str
+    joined_by: str | None
+    """`log` where a log or a catalog gives the asset this location, and `folder` where only the names agree."""
+    first_version: int | None
+    version: int | None
+    collected_at: Time
+    is_gone: bool
+    problem: str | None
+
+
 class FileRow(NamedTuple):
     file: str
     fingerprint: int | None
@@ -575,9 +635,17 @@ HINT_TABLES: dict[str, type] = {"sketches": SketchRow, "hints": HintRow}
 AUDIT_TABLES: dict[str, type] = {"findings": FindingRow, "audits": AuditRow}
 """The nightly audit's, which no version pins. In the order of writing: a night counts once it is in `audits`."""
 EXPORT_TABLES: dict[str, type] = {"catalog_exports": ExportRow, "catalog_objects": ObjectRow}
-ALL_TABLES: dict[str, type] = {**TABLES, "copies": StatementRow, **EXPORT_TABLES, **HINT_TABLES, **DESIGN_TABLES}
+HISTORY_TABLES: dict[str, type] = {"table_histories": CommitRow, "lake_tables": LakeTableRow}
+ALL_TABLES: dict[str, type] = {
+    **TABLES,
+    "copies": StatementRow,
+    **EXPORT_TABLES,
+    **HISTORY_TABLES,
+    **HINT_TABLES,
+    **DESIGN_TABLES,
+}
 """With those that a store has only once they are needed."""
-MINED_TABLES = ("statements", "shapes", "catalog", "files", *EXPORT_TABLES)
+MINED_TABLES = ("statements", "shapes", "catalog", "files", "table_histories", *EXPORT_TABLES)
 DERIVED_TABLES = frozenset(TABLES.keys() - {*MINED_TABLES, "versions"})
 CHANGE_NO_DATA = {"OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES"}
 """Delta operations that anyone may run on a table between two versions."""

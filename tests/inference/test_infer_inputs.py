@@ -128,3 +128,14 @@ def test_bad_input_is_refused_with_its_remedy(tmp_path, monkeypatch, capsys, arg
     with pytest.raises(SystemExit) as stop:
         main()
     assert (stop.value.code, said in capsys.readouterr().err, Path("s").exists()) == (2, True, False)
+
+
+def test_a_schemas_folder_holds_tables_and_icebergs_files_are_not_its_rows(tmp_path):
+    write(tmp_path / "hive.db" / "a", ROWS, 1)
+    write_deltalake(tmp_path / "lake" / "gold" / "b", ROWS)
+    write(tmp_path / "lake" / "gold" / "c", ROWS, 1)
+    write(tmp_path / "ice" / "data", ROWS, 1)
+    (tmp_path / "ice" / "metadata").mkdir()
+    (tmp_path / "ice" / "metadata" / "v1.metadata.json").write_text("{}")
+    found = {name: table.flaw.reason if table.flaw else table.format for name, table in tables(tmp_path).items()}
+    assert found == {"hive.a": "parquet", "lake.gold.b": "delta", "lake.gold.c": "parquet", "ice": "unknown_format"}

@@ -24,6 +24,7 @@ IMPERSONAL = set(
     types known dependent dependent_asset on_drop database routine server schemas location logged_as
     type began_by ended_by method methods kind how uses action status reason gap_reason outcome dialect identified_by
     tool derivation severity verdict before after command analyser
+    format operation engine partitioned_by keys definition mark problem joined_by fields digests
     file origin id statement_id run_id audit version table_versions summary state
     """.split()
 )

@@ -18,9 +18,10 @@ from pyspark.sql import Column, DataFrame, SparkSession, types
 from pyspark.sql import functions as F
 
 from lineage_miner.assets.names import backticked
+from lineage_miner.collect.lake_folders import DELTA_LOG
 from lineage_miner.config import Input
 from lineage_miner.core.errors import InputError
-from lineage_miner.inference.lakes.tables import DELTA_LOG, File, Flaw, Table, tables_in, version_of
+from lineage_miner.inference.lakes.tables import File, Flaw, Table, tables_in, version_of
 from lineage_miner.inference.lakes.tasks import Scan, regrouped, sniffed, untyped, with_decimal_points
 from lineage_miner.inference.match.search import Message
 from lineage_miner.inference.messages import mapped, pairs_in

@@ -11,12 +11,13 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from lineage_miner.collect.lake_folders import DELTA_LOG, HUDI_FOLDER, ICEBERG_FOLDER, Format, format_of
 from lineage_miner.core.errors import InputError
 from lineage_miner.core.model import content_id
 from lineage_miner.inference.settings import Lake
 
-DELTA_LOG = "_delta_log"
 _ENDINGS = {"parquet": (".parquet", ".parq", ".pq"), "csv": (".csv", ".tsv", ".psv", ".txt", ".tab")}
+_OF_FORMATS = (DELTA_LOG, HUDI_FOLDER)
 _FIRST_WAVE_BYTES, _WAVE_GROWTH = 64_000, 64
 
 
@@ -72,7 +73,7 @@ def local_files(folder: Path, store: Path | None) -> Iterator[File]:
         entries = []
     if not entries:
         yield File(f"{folder}/", 0, 0)
-    for entry in (entry for entry in entries if entry.name == DELTA_LOG or not entry.name.startswith((".", "_"))):
+    for entry in (entry for entry in entries if entry.name in _OF_FORMATS or not entry.name.startswith((".", "_"))):
         real = Path(entry.path).resolve() if os.path.exists(entry.path) else None  # noqa: PTH110  # it never raises
         if real is None or real == store or (entry.is_symlink() and folder.resolve().is_relative_to(real)):
             continue
@@ -83,17 +84,46 @@ def local_files(folder: Path, store: Path | None) -> Iterator[File]:
 
 
 def tables_in(lake: Lake, root: str, files: Iterable[File]) -> list[Table]:
-    """The tables among some files: each folder under the root, and each file beside them."""
-    members = defaultdict(list)
-    for file in files:
-        members[file.path[len(root) :].lstrip("/").partition("/")[0]].append(file)
-    members.pop("", None)
+    """The tables among some files: each folder under the root or under a schema's folder, and each file beside them."""
+    members = _members(root, files)
     if DELTA_LOG in members or (members and all(name.startswith("part-") or "=" in name for name in members)):
         raise InputError(f"{root} is one table. Give the folder above it, in which each folder is a table.")
-    tables = [table for name in sorted(members) if (table := _table(lake, f"{root}/{name}", members[name]))]
+    tables = list(_tables(lake, root, members))
     if not any(table.files or table.format == "delta" for table in tables):
         raise InputError(f"{root}: no table here. Each folder in it should hold one, as Parquet, Delta or CSV.")
     return tables
+
+
+def _members(folder: str, files: Iterable[File]) -> dict[str, list[File]]:
+    """Some files by the name in a folder that each has, or is under."""
+    members = defaultdict(list)
+    for file in files:
+        members[file.path[len(folder) :].lstrip("/").partition("/")[0]].append(file)
+    members.pop("", None)
+    return dict(sorted(members.items()))
+
+
+def _format_of(members: dict[str, list[File]]) -> Format | None:
+    return format_of(members, lambda: (PurePosixPath(file.path).name for file in members[ICEBERG_FOLDER]))
+
+
+def _has_tables(folder: str, members: dict[str, list[File]]) -> bool:
+    """Whether a folder is a schema's: it is named as Hive names them, or has a table of an open format below it."""
+    below = {f"{folder}/{name}": _members(f"{folder}/{name}", files) for name, files in members.items()}
+    is_named = folder.endswith(".db") and any(below.values())
+    return is_named or any(_format_of(inner) or _has_tables(path, inner) for path, inner in below.items())
+
+
+def _tables(lake: Lake, folder: str, members: dict[str, list[File]], schema: str = "") -> Iterator[Table]:
+    for name, files in members.items():
+        inner = _members(place := f"{folder}/{name}", files)
+        if not (format_ := _format_of(inner)) and _has_tables(place, inner):
+            yield from _tables(lake, place, inner, f"{schema}{name.removesuffix('.db')}.")
+        elif format_ in ("iceberg", "hudi"):  # whose folders also hold the files of old versions
+            flaw = Flaw("unknown_format", f"it is in the {format_} format, so give it by its name, as a `table`")
+            yield Table(schema + name, lake, "parquet", place, version=version_of(files), flaw=flaw)
+        elif table := _table(lake, place, files):
+            yield replace(table, name=schema + table.name)
 
 
 def _format(file: File) -> str | None:

@@ -14,10 +14,11 @@ import msgspec
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from lineage_miner.core.model import DAY, OPENLINEAGE, QUERY_LOG, Day, Reason, Time
+from lineage_miner.core.model import DAY, OPENLINEAGE, QUERY_LOG, TABLE_HISTORY, Day, Reason, Time
 from lineage_miner.engine.changes import Change, sources_of
 from lineage_miner.engine.interval_builder import EdgeIntervalBuilder
 from lineage_miner.engine.intervals import Edge, Report, Run
+from lineage_miner.mining.derive.commits import could_have_cloned
 from lineage_miner.mining.spark.arrow_udf import (
     Buckets,
     DayRange,
@@ -147,6 +148,13 @@ def _component_intervals(
                 if (logged := latest.get(change.asset)) and logged.day == row.at // DAY:
                     latest[change.asset] = _with_event(logged, row)
                 continue
+            if run.method == TABLE_HISTORY and (logged := latest.get(change.asset)):
+                source = sources_of(change.links)[0]
+                if could_have_cloned(logged, source, row.at) and (last := builder.targets[change.asset].last_change):
+                    if source not in logged.sources:  # the statement's plan does not name it
+                        builder.apply(change, last[1]._replace(method=TABLE_HISTORY))
+                        latest[change.asset] = logged._replace(sources=[source])
+                    continue
             target, links, run = builder.apply(change, run)
             yield from filter(None, [latest.get(target)])
             sources = [source for source in sources_of(links) if source != target]

@@ -20,6 +20,7 @@ from lineage_miner.mining.derive import partitioning, schemas, tables
 from lineage_miner.mining.derive.counts import StatementCount
 from lineage_miner.mining.derive.edges import build_intervals, components
 from lineage_miner.mining.derive.grouping import schema_change_hours, with_reads_summed
+from lineage_miner.mining.derive.histories import Histories
 from lineage_miner.mining.derive.partitioning import LONGEST_SILENCE_DAYS, TRANSACTION, footprints, shape_traits
 from lineage_miner.mining.derive.replay import replay
 from lineage_miner.mining.derive.requests import with_requests_settled
@@ -49,9 +50,9 @@ class _Workload(NamedTuple):
     buckets: Buckets
 
 
-def derive(draft: Draft, start: int | None, stage: Stages) -> list[StatementCount]:
+def derive(draft: Draft, start: int | None, stage: Stages, histories: Histories | None = None) -> list[StatementCount]:
     """Replace all that follows from the statements since a day, and return the counts of those of every day."""
-    derivation = _Derivation(draft, start)
+    derivation = _Derivation(draft, start, histories)
     with stage("Settling schemas"):
         workload = derivation.workload()
         schema_history = derivation.schema_pass(workload)
@@ -65,8 +66,8 @@ def derive(draft: Draft, start: int | None, stage: Stages) -> list[StatementCoun
 
 
 class _Derivation:
-    def __init__(self, draft: Draft, start: int | None) -> None:
-        self.draft, self.start = draft, start
+    def __init__(self, draft: Draft, start: int | None, histories: Histories | None) -> None:
+        self.draft, self.start, self.histories = draft, start, histories
 
     def workload(self) -> _Workload:
         draft, statements = self.draft, with_requests_settled(self.draft, partitioning.as_run(self.statements()))
@@ -87,9 +88,9 @@ class _Derivation:
         evidence = schemas.Evidence(
             seen_qualified=schemas.seen_qualified(workload.shape_uses, workload.shapes),
             exported=schemas.valid_exports(draft.read("catalog")),
-            aliases=known_aliases(draft),
+            aliases=self.histories.aliases() if self.histories else known_aliases(draft),
             checkpoint=self.checkpoint("entries"),
-            definitions=self.definitions(),
+            definitions=self.definitions(workload),
         )
         changes = partitioning.schema_changes(workload.statements)
         shapes = workload.shapes.where(F.col("role") >= TRANSACTION)
@@ -102,8 +103,10 @@ class _Derivation:
         )
         return draft.materialize("schema_history", history)
 
-    def definitions(self) -> DataFrame:
+    def definitions(self, workload: _Workload) -> DataFrame:
         draft, held = self.draft, lookup(self.checkpoint("dependencies"), "dependencies")
+        if self.histories:
+            held = held.union(self.histories.states(self.start, workload.statements, workload.shapes))
         if not draft.has("catalog_exports"):
             return held
         exports, objects = draft.read("catalog_exports"), draft.read("catalog_objects")
@@ -129,9 +132,12 @@ class _Derivation:
     ) -> None:
         draft, day_range = self.draft, workload.day_range
         reads = draft.materialize_for("reads", self.kept(tables.daily_reads(replayed), "asset"))
-        runs = self.kept(part(intervals, "run"), "target").withColumn("sources", F.filter("sources", self.is_kept))
+        runs, gaps = part(intervals, "run"), tables.gaps(replayed.select("gap").union(intervals.select("gap")))
+        if self.histories:
+            runs = draft.materialize("matched_runs", self.histories.with_commits(runs, self.start))
+            gaps = self.histories.gaps(gaps, runs)
+        runs = self.kept(runs, "target").withColumn("sources", F.filter("sources", self.is_kept))
         usage = draft.materialize("usage", tables.usage(self.checkpoint("usage"), reads, runs, day_range.checkpoints))
-        gaps = tables.gaps(replayed.select("gap").union(intervals.select("gap")))
         daily = {"reads": reads, "runs": runs, "gaps": gaps, "unknown_calls": tables.unknown_calls(replayed)}
         daily["digests"] = tables.digests(workload.as_run)
         for table, rows in daily.items():

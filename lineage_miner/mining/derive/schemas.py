@@ -15,8 +15,9 @@ from pyspark.sql import functions as F
 
 from lineage_miner.assets.names import Systems, in_system
 from lineage_miner.assets.rules import Naming
+from lineage_miner.collect.histories import row_in
 from lineage_miner.core.dialects import DIALECTS
-from lineage_miner.core.model import CATALOG, DAY, HOUR, Day, Outcome, Position, Time
+from lineage_miner.core.model import CATALOG, DAY, HOUR, TABLE_HISTORY, Day, Outcome, Position, Time
 from lineage_miner.engine.changes import Change
 from lineage_miner.engine.definitions import (
     BEGINNING,
@@ -45,8 +46,10 @@ from lineage_miner.engine.shape_traits import spelled_version
 from lineage_miner.engine.transactions import Result, Statement
 from lineage_miner.engine.triggers import Triggers
 from lineage_miner.engine.views import Views, views_in
+from lineage_miner.mining.derive.commits import commit_id
 from lineage_miner.mining.derive.counts import ChangeJson, Step
 from lineage_miner.mining.derive.partitioning import SCHEMA, TRANSACTION
+from lineage_miner.mining.derive.table_states import TableStates
 from lineage_miner.mining.spark.arrow_udf import (
     Buckets,
     DayRange,
@@ -136,7 +139,7 @@ class Evidence(NamedTuple):
     aliases: DataFrame
     checkpoint: DataFrame
     definitions: DataFrame
-    """As lookups: the exports that have them, and the dependencies at the checkpoint."""
+    """As lookups: the exports that have them, tables' own histories, and the dependencies at the checkpoint."""
 
 
 class SchemaHistory(NamedTuple):
@@ -246,10 +249,14 @@ def schema_history_rows(day_range: DayRange, naming: Naming, lookups: Lookups, r
     objects = {id_ or 0: _LISTING.decode(json) for id_, json in lookups.pop("object", ())}
     listings = [msgspec.json.decode(json, type=Export) for _, json in lookups.get("export", ())]
     exports = Exports(listings, objects, effects, naming)
-    evidence = _external_evidence(lookups, naming, {version.key: version for version in exports.past()})
-    registry = SchemaRegistry([*known, *evidence], is_complete=False, start=start, rules=naming.rules)
+    named = (msgspec.json.decode(json) for _, json in lookups.pop("state", ()))
+    states = TableStates(((asset, int(at), row_in(row)) for asset, at, row in named), exports)
+    evidence = _external_evidence(lookups, naming, {version.key: version for version in states.past()})
+    registry = SchemaRegistry(
+        [*known, *evidence], is_complete=False, start=start, rules=naming.rules, completed=states.completed
+    )
     saved = dict(lookups.get("connection", ()))
-    yield from map(wrap, _run_side_by_side(rows, registry, effects, saved, exports, naming.systems))
+    yield from map(wrap, _run_side_by_side(rows, registry, effects, saved, states, naming.systems))
     held = (msgspec.json.decode(json, type=Held) for _, json in lookups.get("dependencies", ()))
     first_at = min([day_range.first_at or _LAST, *(export.at for export in listings if day_range.start is None)])
     views = list(views_in(registry))
@@ -331,7 +338,7 @@ def _run_side_by_side(
     registry: SchemaRegistry,
     effects: EffectsByShape,
     saved: dict[int | None, str],
-    exports: Exports,
+    states: TableStates,
     systems: Systems,
 ) -> Iterator[Step | ChangeJson]:
     """Fill the registry, and yield the steps that the replay cannot know of: cascades, and refusals that show later."""
@@ -339,6 +346,11 @@ def _run_side_by_side(
     sessions: dict[tuple[int, int], Session] = {}
     ends: list[tuple[int, tuple[int, int]]] = []
     day = None
+
+    def stated_until(at: int) -> Iterator[Step | ChangeJson]:
+        for change, commit in states.apply_until(at, registry):
+            run = {"statement_id": commit_id(commit), "account": commit.account, "method": TABLE_HISTORY}
+            yield from _step(change, (commit.at, _LAST, 0), **run)
 
     def restored(row: SchemaPassRow) -> Iterator[Step | ChangeJson]:
         dialect = systems.dialect(row.dialect, row.system)
@@ -354,7 +366,7 @@ def _run_side_by_side(
         if day != (day := row.at // DAY):
             for session in sessions.values():
                 session.pass_time(row.at)
-        exports.apply_until(row.at, registry)
+        yield from stated_until(row.at)
         if row.dialect in UNSURE_DIALECTS:
             yield from restored(row)
         if row.used_at is not None:
@@ -368,7 +380,7 @@ def _run_side_by_side(
         yield from _cascaded(sessions[key].run(statement))
     for session in sessions.values():
         yield from _cascaded(session.close())
-    exports.apply_until(_LAST, registry)
+    yield from stated_until(_LAST)
 
 
 def _step(change: Change, position: Position, **run: Any) -> Iterator[Step | ChangeJson]:

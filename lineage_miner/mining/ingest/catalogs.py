@@ -25,6 +25,7 @@ from lineage_miner.mining.ingest.declared import withdraw_declared
 from lineage_miner.mining.ingest.definitions import Export, descriptions_of, exports_in, has_definitions
 from lineage_miner.mining.ingest.discover import settings_id
 from lineage_miner.mining.ingest.files import Unread
+from lineage_miner.mining.ingest.histories import add_histories, is_history
 from lineage_miner.mining.ingest.inputs import as_text, typed_rows
 from lineage_miner.mining.ingest.shapes import add_shapes, claims_by, first_day_with_new_alias
 from lineage_miner.mining.ingest.statements import Ingestion
@@ -130,6 +131,9 @@ class CatalogIngestion:
                 empty = {path.removeprefix("file:") for path in group.paths} - {file.name for file in own}
                 self._update.warnings += (f"{name} is passed over: {NO_COLUMNS}" for name in sorted(empty))
             read.append((group, own))
+        if histories := list(filter(is_history, files)):
+            self.notes.append(add_histories(self._update, histories, self._logs.pseudonyms))
+            files = [file for file in files if not is_history(file)]
         dialects = self._add_definitions([file for file in files if has_definitions(file)])
         unsettled = self._add_columns([file for file in files if not has_definitions(file)], dialects)
         rows = [

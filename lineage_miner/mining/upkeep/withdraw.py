@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
+from lineage_miner.collect.lake_folders import location_of
 from lineage_miner.config import Config, is_local
 from lineage_miner.core.errors import ConfigError
 from lineage_miner.core.model import DAY
@@ -23,7 +24,7 @@ from lineage_miner.mining.update import StoreUpdate, update_store
 from lineage_miner.sources.files import local_path
 from lineage_miner.store.frames import as_rows_of, day_number, from_day
 from lineage_miner.store.state import date_of, day_of
-from lineage_miner.store.tables import StatementRow
+from lineage_miner.store.tables import LISTINGS, StatementRow
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,9 @@ def withdraw(
             declared = [] if wanted.first or wanted.last else withdraw_declared(draft, wanted.covers)
             if declared:
                 notes.append(f"Withdrew {counted(len(declared), 'file')} of code or declarations.")
-            notes.append(exports := _withdraw_exports(update, wanted))
+            notes += (exports := [_withdraw_exports(update, wanted), _withdraw_histories(update, wanted)])
             if wanted.sources or wanted.first or wanted.last:
-                notes.append(_withdraw_statements(update, wanted, may_be_none=bool(declared or exports)))
+                notes.append(_withdraw_statements(update, wanted, may_be_none=bool(declared or any(exports))))
         return update.publish(Summary(draft.version, " ".join(filter(None, notes))))
 
 
@@ -72,6 +73,25 @@ def _withdraw_exports(update: StoreUpdate, wanted: Withdrawal) -> str:
     stored.change([], gone)
     draft.replace("files", draft.read("files").where(f"not ({IS_EXPORT})"))  # so that any can be mined again
     return f"Withdrew {'all catalog exports' if wanted.catalogs else counted(len(gone), 'catalog export')}."
+
+
+def _withdraw_histories(update: StoreUpdate, wanted: Withdrawal) -> str:
+    """Remove what some files, or the tables under `lake+URI`, gave. Those tables are then collected whole again."""
+    if not (draft := update.draft).has("table_histories"):
+        return ""
+    rows = draft.read("table_histories")
+    goes = F.col("file").isin([file for (file,) in rows.select("file").distinct().collect() if wanted.covers(file)])
+    for source in (source for source in wanted.sources if source.startswith("lake+")):
+        goes |= F.concat("location", F.lit("/")).startswith(f"{location_of(source.partition('+')[2])}/")
+    goes &= day_number("at").between(day_of(wanted.first or date.min), day_of(wanted.last or date.max))
+    goes |= F.lit(wanted.catalogs)
+    if not (tables := [location for (location,) in rows.where(goes).select("location").distinct().collect()]):
+        return ""
+    mark = F.when(~(F.col("kind").isin(*LISTINGS) & F.col("location").isin(tables)), F.col("mark"))
+    draft.replace("table_histories", rows.where(~goes).withColumn("mark", mark))
+    draft.replace("files", draft.read("files").where(f"not ({IS_EXPORT})"))
+    update.invalidate_from(None)
+    return f"Withdrew history of {counted(len(tables), 'table')}."
 
 
 def _withdraw_statements(update: StoreUpdate, wanted: Withdrawal, *, may_be_none: bool) -> str:

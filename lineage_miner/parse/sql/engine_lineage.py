@@ -167,14 +167,14 @@ def _as_named(written: Effects, stated: Stated) -> Effects:
         tables -= {found[0] for found in meant.values() if len(found) == 1}
     if len(catalogs := {home[:1] for home in homes.values()}) == 1:  # one statement has one current catalog
         homes = dict.fromkeys((name for name in names if len(name.parts) == 2), min(catalogs)) | homes
-    renamed: Effects = _with_names(written, lambda name: replace(name, home=homes.get(name, ()))) if homes else written
+    renamed: Effects = with_names(written, lambda name: replace(name, home=homes.get(name, ()))) if homes else written
     return renamed
 
 
-def _with_names(node: Any, new: Callable[[Name], Name]) -> Any:
+def with_names(node: Any, new: Callable[[Name], Name]) -> Any:
     if isinstance(node, Node):
-        return new(node) if isinstance(node, Name) else type(node)(*_with_names(astuple(node), new))
-    return tuple(_with_names(each, new) for each in node) if type(node) is tuple else node
+        return new(node) if isinstance(node, Name) else type(node)(*with_names(astuple(node), new))
+    return tuple(with_names(each, new) for each in node) if type(node) is tuple else node
 
 
 def _beneath(written: Effects | None, stated: Stated) -> Effects:

@@ -102,7 +102,7 @@ def type_name(written: str, dialect: Dialect, is_declared: bool = False) -> str 
     if first_value := next((n for n, token in enumerate(tokens) if token.kind in ("string", "unclosed")), 0):
         tokens = tokens[: next((n for n in range(first_value) if tokens[n].key in ("(", "<")), first_value)]
     text = _TIGHT.sub("", re.sub(r'["`]|\[(?=[^\W\d])|(?<=[^\W\d])\]', "", render(tokens).lower()))
-    if not (parts := _PARTS.fullmatch(text)):
+    if "<" in text or not (parts := _PARTS.fullmatch(text)):  # the sizes within a nested type stay where they are
         return None if "?" in text else text
     before, size, after, dimensions = parts.groups("")
     name, spellings = (before + after).removesuffix(" signed").removesuffix(" binary"), _SPELLINGS.get(dialect.name, {})

@@ -225,10 +225,11 @@ def _calls(node: object, cursor: Cursor) -> bool:
 
 
 def _check(entry: Cursor, table: Name, name: str) -> Attach:
-    """A check. It has a body only if it names several columns or calls a function of the user's."""
+    """A check. It has a body only if it could block a drop, or calls a function of the user's."""
     value = parse_value(entry.brackets(), entry.dialect)
     columns = tuple(dict.fromkeys(use.of[-1] for use in value.uses if isinstance(use.of, tuple)))
-    body = over_rows(table, clauses=(Clause("filter", value),)) if len(columns) > 1 or _calls(value, entry) else ()
+    blocks = len(columns) > 1 or entry.dialect.constraints_hold_columns == "all"
+    body = over_rows(table, clauses=(Clause("filter", value),)) if blocks or _calls(value, entry) else ()
     return _named(Attach(table, "check", name, columns, body=body), "check", entry)
 
 
