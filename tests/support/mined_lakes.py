@@ -88,7 +88,8 @@ class MinedLake(mined_logs.MinedPlans):
         for each in self.log.values() if row.action else ():
             traits, facts = passes.shape(each.text, self.dialect)[2], json.loads(self.stated[each.id]["facts"] or "{}")
             is_during = each.at <= row.at <= facts.get(ENDED_AT, each.at + HOUR)
-            times += [each.at] * (traits.kind == "write" and is_during and not names.isdisjoint(traits.names))
+            is_write = traits.kind == "write" or (traits.kind == "schema" and row.kind != "creation")
+            times += [each.at] * (is_write and is_during and not names.isdisjoint(traits.names))
         return max(times, default=row.at)
 
     def _by_asset(self):

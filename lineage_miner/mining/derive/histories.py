@@ -25,6 +25,8 @@ from lineage_miner.mining.derive.commits import ENDED_AT, matched
 from lineage_miner.mining.derive.partitioning import WRITE
 from lineage_miner.mining.ingest.shapes import known_aliases
 from lineage_miner.mining.spark.arrow_udf import Rows, lookup, map_rows, tuples
+from lineage_miner.parse.ir import Select
+from lineage_miner.parse.plans.commands import UNNAMED_ORIGINAL
 from lineage_miner.store.draft import Draft
 from lineage_miner.store.frames import as_rows_of, frame_of, from_day, to_arrow
 from lineage_miner.store.state import StoreState
@@ -32,7 +34,6 @@ from lineage_miner.store.tables import LISTINGS, CommitRow, GapRow, LakeTableRow
 
 _ON_A_LAKE = [name for name, dialect in DIALECTS.items() if dialect.engine == SPARK.engine]
 _NAME_IN_EFFECTS = r'"parts":(\[(?:"(?:[^"\\]|\\.)*",?)+\])'
-_CLONE_GAP = "the source of a clone"
 
 
 class _Json(NamedTuple):
@@ -176,12 +177,13 @@ class Histories:
                 F.lead("at").over(in_order) >= since, F.lit(True)
             )
             rows = rows.withColumn("is_needed", is_needed).where("is_needed")
-        states = rows.select("location", "action", F.unix_micros("at").alias("committed_at"), _as_json())
+        states = rows.select("location", "kind", "action", F.unix_micros("at").alias("committed_at"), _as_json())
         states = states.join(self._assets.select("location", "asset"), "location")
         names = [_Name(it.location, key_called(name).name.lower()) for it in self.tables for name in _names_of(it)]
         changing = states.where("action is not null").join(frame_of(self._draft.spark, _Name, set(names)), "location")
-        writing = shapes.where(F.col("role") == WRITE)
-        mentions = changing.join(writing.select("shape_id", F.explode("names").alias("name")), "name")
+        writing = shapes.where(F.col("role") >= WRITE)
+        mentions = changing.join(writing.select("shape_id", "role", F.explode("names").alias("name")), "name")
+        mentions = mentions.where(f"role = {WRITE} or kind != 'creation'")  # a CREATE must not find its table there
         end = F.coalesce(F.get_json_object("facts", f"$.{ENDED_AT}").cast("bigint"), F.col("at") + HOUR)
         writes = statements.select("shape_id", "at", end.alias("end")).join(mentions, "shape_id")
         began = writes.where("committed_at between at and end").groupBy("json").agg(F.max("at").alias("began"))
@@ -189,12 +191,16 @@ class Histories:
         return lookup(dated, "state", F.to_json(F.array("asset", F.col("at").cast("string"), "json")))
 
     def gaps(self, logged: DataFrame, runs: DataFrame) -> DataFrame:
-        """The logs' gaps, less those for clones whose sources are now known; and those for unread histories."""
-        is_clone = F.array_contains("methods", TABLE_HISTORY) & (F.size("sources") > 0)
-        settled = runs.where(is_clone).select("day", "shape_id", F.lit(True).alias("is_clone"))
-        marked = logged.withColumn("is_clone", F.col("detail").startswith(_CLONE_GAP))
-        left = as_rows_of(GapRow, marked.join(settled, ["day", "shape_id", "is_clone"], "left_anti"))
-        return left.unionByName(frame_of(self._draft.spark, GapRow, gaps_of(self.tables)))
+        """The gaps for unread histories; and those of the logs, but for a clone's source and the cut columns of DDL."""
+        defined = self._rows.where("columns is not null").join(self._assets, "location")
+        of_ddl = self._draft.read("shapes").where(~F.col("effects").contains(f'"{Select.__name__}"'))
+        closed = runs.join(defined.select(F.col("asset").alias("target")), "target", "left_semi")
+        closed = closed.join(of_ddl, "shape_id", "left_semi").withColumn("reason", F.lit(Reason.CUT_PLAN.value))
+        cloned = runs.where(F.array_contains("methods", TABLE_HISTORY) & (F.size("sources") > 0))
+        is_of_clone = F.col("detail").startswith(UNNAMED_ORIGINAL.detail)
+        left = logged.join(closed, ["day", "shape_id", "reason"], "left_anti").withColumn("is_of_clone", is_of_clone)
+        left = left.join(cloned.withColumn("is_of_clone", F.lit(True)), ["day", "shape_id", "is_of_clone"], "left_anti")
+        return as_rows_of(GapRow, left).unionByName(frame_of(self._draft.spark, GapRow, gaps_of(self.tables)))
 
     def with_commits(self, runs: DataFrame, start: int | None) -> DataFrame:
         """The runs since a day with the versions that they read and wrote, and the runs of unknown origin."""
