@@ -118,7 +118,7 @@ def _kind(effect: Effect) -> StatementKind:
     if isinstance(effect, _ON_DEFINITIONS) or (isinstance(effect, Empty) and effect.cascade):
         return "schema"
     if isinstance(effect, Write | Empty | DropShard):
-        return "write"
+        return "schema" if isinstance(effect, Write) and effect.adds_columns else "write"
     if isinstance(effect, Transaction):
         return "state" if effect.verb == "manual" else "transaction"
     if isinstance(effect, Define):

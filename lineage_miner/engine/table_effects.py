@@ -136,9 +136,17 @@ class Tables:
             self._recorder.change(
                 Change("replace" if replaces else "add", asset, links, shard=_shard(write.target, asset)), bound
             )
+            if write.adds_columns and target.key:
+                self._add_columns(target.key, bound.columns)
             if is_lasting := write.target.space == "table":  # and not a trigger's own row
                 set_off += self._bodies.on_write(target, write.operation, bound)
         self._take(set_off, is_read=not is_lasting)
+
+    def _add_columns(self, table: Key, written: tuple[str, ...]) -> None:
+        definition = self._recorder.as_defined(table)
+        known = {name.lower() for name in definition.columns}
+        if STAR not in known and (new := [name for name in written if name.lower() not in known and name != STAR]):
+            self._recorder.record(table, replace(definition, columns=(*definition.columns, *new)), "alter")
 
     def _own_query(self, view: Key) -> Bound:
         definition = self._recorder.as_defined(view)

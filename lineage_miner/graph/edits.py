@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from lineage_miner.core.wording import day, listed
 from lineage_miner.graph.casts import only_widens
 from lineage_miner.graph.changes import Change
 from lineage_miner.graph.coverage import readable, statement_texts
@@ -19,7 +20,9 @@ from lineage_miner.parse.plans.comparison import Comparable, comparable
 from lineage_miner.parse.plans.outline import is_plan
 from lineage_miner.parse.sql.comparison import differ_only_in_digits, fill_alike, only_adds
 from lineage_miner.store.reader import StoreReader
-from lineage_miner.store.selections import Among
+from lineage_miner.store.selections import Among, Between
+
+_MOST_NAMED = 3
 
 
 class Edit(NamedTuple):
@@ -72,6 +75,21 @@ def _is_one_more_writer(change: Row, runs: list[Row]) -> bool:
     names = [re.sub(r"\d+", "", facts.get("application") or "") for facts in (was, now)]
     is_beside = len(former) > len(earlier) and then.get("application_id", "") == now.get("application_id")
     return is_beside or (all(names) and names[0] != names[1])
+
+
+def what_is_uncompared(
+    store: StoreReader, assets: Collection[str], since: datetime | None, until: datetime | None
+) -> str:
+    """What an answer must say where two plans of a job could be compared only in part."""
+    changed = store.select("job_changes", where=[Among("target", assets), Between("at", since, until)]).to_pylist()
+    partial = [edit for own in edits(store, changed).values() for edit in own if edit.plans and edit.plans.is_partial]
+    if not partial:
+        return ""
+    targets, days = sorted({edit.target for edit in partial}), sorted({day(edit.at) for edit in partial})
+    return (
+        f"On {listed(days, _MOST_NAMED)}, the plan that writes {listed(targets, _MOST_NAMED)} was logged under other "
+        "settings or read by another release than the one before, so a changed expression or condition may not be seen."
+    )
 
 
 def are_alike(before: str, after: str, target: str) -> bool:

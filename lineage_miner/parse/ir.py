@@ -269,6 +269,8 @@ class Write(Node, frozen=True):
     """The constraint whose columns it reads, as after ON CONFLICT ON CONSTRAINT."""
     refreshes: bool = False
     """Whether it runs the target's own query, as REFRESH MATERIALIZED VIEW does."""
+    adds_columns: bool = False
+    """Whether the target gains those that it lacks, as with Spark's mergeSchema."""
 
 
 class ColumnType(Node, frozen=True):

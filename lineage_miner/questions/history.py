@@ -13,7 +13,7 @@ from lineage_miner.graph.changes import Change, State, apart, compare, compare_s
 from lineage_miner.graph.commits import changes_by_commits
 from lineage_miner.graph.coverage import beginning, days_without_logs
 from lineage_miner.graph.edges import among, grouped
-from lineage_miner.graph.edits import Edit, as_of_one_job, edits, statement_change
+from lineage_miner.graph.edits import Edit, as_of_one_job, edits, statement_change, what_is_uncompared
 from lineage_miner.graph.literals import Literals, literals_of, what_is_unseen
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.runs import main_facts
@@ -80,7 +80,8 @@ def history(snapshot: Snapshot, name: str) -> tuple[list[HistoryRow], str | None
     """The change log, and what it cannot see."""
     node, store, moment = snapshot.find(name), snapshot.store, snapshot.moment
     literals = literals_of(store, [node.asset], None, moment)
-    return as_rows(HistoryRow, histories(store, [node], moment, literals)[node]), what_is_unseen(literals.values())
+    unseen = what_is_unseen(literals.values()), what_is_uncompared(store, [node.asset], None, moment)
+    return as_rows(HistoryRow, histories(store, [node], moment, literals)[node]), " ".join(filter(None, unseen)) or None
 
 
 def histories(

@@ -229,7 +229,8 @@ class _Shape:
             select = Select((Star(),), select.source)
         if verb in ("append", "overwrite"):
             made = [Create(target, declared=declared or named, if_exists="skip")] if "creates" in self._lines else []
-            return [*made, Write(target, select, "name", overwrite=verb == "overwrite")]
+            evolves = "may_evolve" in self._lines.get("writer", ())  # it succeeded, so the table now has its columns
+            return [*made, Write(target, select, "name", overwrite=verb == "overwrite", adds_columns=evolves)]
         if verb in ("create", "view"):
             return [
                 Create(target, "view" if verb == "view" else "table", select, declared=declared, if_exists="replace")

@@ -24,6 +24,8 @@ class Comparable(NamedTuple):
     after: str
     """Without the columns that are `added`. It equals `before` if nothing else is seen to differ."""
     added: list[str]
+    is_partial: bool = False
+    """Whether they were logged so differently that only their sources, columns and outer joins were compared."""
 
 
 def comparable(before: str, after: str) -> Comparable:
@@ -40,7 +42,7 @@ def comparable(before: str, after: str) -> Comparable:
     modes = _mode(old, is_exact=is_exact), _mode(new, is_exact=is_exact)
     is_same_mode = modes[0] == modes[1] or is_first_build or _may_be_same_mode(old, new)
     if is_same_mode and not is_like and not _shows_a_change(old, new):
-        return Comparable("", "", added if not old.gaps else [])
+        return Comparable("", "", added if not old.gaps else [], is_partial=_printing(old) != _printing(new))
     was, now = ("", "") if is_same_mode else modes
     return Comparable(f"{was} {_text(old)}", f"{now} {_text(new)}", added)
 

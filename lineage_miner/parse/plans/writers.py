@@ -6,7 +6,7 @@ Its words follow `writer` in a shape. Where a log does not tell, none of a group
 |---|---|
 | merge, update, delete, restore | It changes rows. A merge also `updates`, `deletes` or `inserts`. |
 | overwrites | Its verb is `append`, and yet it replaces some rows. |
-| first_build | It runs only where its table is not there. |
+| first_build | It ran as it did because its table was not there. With `may_append`, its next run may append. |
 | creates, needs_table | Whether it makes a table that is not there. |
 | redefines, extends, strict | A column that its table lacks: it sets all anew, adds it, or fails. |
 | by_name, by_position | How its values find their columns. With `all_columns` it must give every one. |
@@ -112,6 +112,8 @@ def _of_its_table(execution: Execution, command: Command) -> Iterator[str]:
         yield "overwrites"
     if "CreateTableAsSelect" in name or (command.verb == "create" and not replaces):
         yield "first_build"
+    if "CreateTableAsSelect" in name and method == "saveAsTable" and not execution.head.arguments.endswith("true"):
+        yield "may_append"
     if is_saved or (command.target and command.target.space == "location"):
         yield "creates"
     elif caller:

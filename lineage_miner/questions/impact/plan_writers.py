@@ -13,6 +13,7 @@ _BY_STAR = "It fails only if it lists the column: Spark logs `*` as such a list,
 _RUN_AGAIN = "An earlier release read its log, so mine one more of its runs"
 _ON_VALUES = "That rests on the values that it writes"
 _OF_THE_CODE = "Its log does not say by which call it writes, so look at its code"
+_ONLY_ONE_RUN = "Its only run made the table, which Spark logs alike whatever the mode, so mine its next run"
 _NO_SOURCES = "A gap hides some of what it writes"
 
 
@@ -32,8 +33,10 @@ def would_fail(shape: str, alteration: Alteration, column: str | None, earlier: 
         return plan.verb == "append" if is_gone and plan.verb != "overwrite" else _RUN_AGAIN
     if is_gone:
         return "needs_table" in writer or ("creates" not in writer and _OF_THE_CODE)
-    # A statement that only makes a table does not run while the table is there.
-    if "redefines" in writer or ("first_build" in writer and plan.verb == "create"):
+    if "first_build" in writer and plan.verb == "create":  # as it stands, it does not run while the table is there
+        as_append = shape.replace("\nwriter first_build", "")
+        return "may_append" in writer and bool(would_fail(as_append, alteration, column)) and _ONLY_ONE_RUN
+    if "redefines" in writer:
         return False
     if alteration in ("added", "required"):
         return _without_a_new_column(plan, writer, is_required=alteration == "required")
