@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lineage_miner.core.dialects import DIALECTS
 from lineage_miner.graph.column_types import direction, keeps_cast_values
 from lineage_miner.parse.sql.comparison import tokens_of
-from lineage_miner.parse.sql.text.lexer import Token, closing, find, key_at, render
+from lineage_miner.parse.sql.text.lexer import Token, closing, key_at, render
 from lineage_miner.parse.sql.types import type_name
 
 CAST = "a cast"
@@ -34,7 +34,7 @@ class Recast(NamedTuple):
 
     @property
     def may_well_keep_values(self) -> bool:
-        """Also true of a new cast to a type that holds most others. What it converts is not known."""
+        """Also true where a cast to a type that holds most others is new or gone."""
         return self.keeps_values or (not all(self) and self.before + self.after in _HOLD_MOST)
 
 
@@ -48,7 +48,10 @@ def recasts(before: str, after: str) -> list[Recast]:
     """
     (old_words, old), (new_words, new) = _without_casts(before), _without_casts(after)
     pairs = (Recast(old.get(span, ""), new.get(span, "")) for span in sorted({*old, *new}))
-    return [pair for pair in pairs if pair.before != pair.after] if old_words == new_words else []
+    found = [pair for pair in pairs if pair.before != pair.after]
+    if not any(pair.keeps_values for pair in found):  # a plain copy's column is given without its table
+        old_words, new_words = ([word.rpartition(".")[2] for word in words] for words in (old_words, new_words))
+    return found if old_words == new_words else []
 
 
 def only_widens(before: str, after: str) -> bool:
@@ -59,15 +62,16 @@ def only_widens(before: str, after: str) -> bool:
 def _without_casts(text: str) -> tuple[list[str], dict[tuple[int, int], str]]:
     """A text's other words, and its casts' types by the span of words that each converts."""
     tokens, words, types = tokens_of(text), list[str](), dict[tuple[int, int], str]()
-    starts: dict[int, int] = {}  # by the index of a CAST's AS
+    starts: dict[int, int] = {}  # by the index at which a CAST's value ends
     index = 0
     while index < len(tokens):
         end = index + 1
-        if tokens[index].key == "cast" and key_at(tokens, end) == "(" and (at := find(tokens, "as", start=end + 1)):
-            starts[at], end = len(words), end + 1
+        if tokens[index].key == "cast" and key_at(tokens, end) == "(":
+            starts[_start_of_type(tokens, closing(tokens, end))], end = len(words), end + 1
         elif index in starts or tokens[index].key == "::":
-            end = _end_of_type(tokens, index + 1)
-            span, written = (starts.get(index, len(words) - 1), len(words)), render(tokens[index + 1 : end])
+            start = index + (tokens[index].key in ("as", "::"))
+            end = _end_of_type(tokens, start)
+            span, written = (starts.get(index, len(words) - 1), len(words)), render(tokens[start:end])
             name = type_name(written, DIALECTS["postgres"]) or written.replace(" ", "")
             types[span] = f"{types[span]}::{name}" if span in types else name
             end += index in starts
@@ -75,6 +79,14 @@ def _without_casts(text: str) -> tuple[list[str], dict[tuple[int, int], str]]:
             words.append(tokens[index].text)
         index = end
     return words, types
+
+
+def _start_of_type(tokens: list[Token], end: int) -> int:
+    """Where the type of a CAST starts, or the AS before it. A text that is made for comparing has no AS."""
+    start = end - 1
+    while start > 0 and (tokens[start].key in (*_GO_ON, "(", ")", ",", "?") or tokens[start].kind == "number"):
+        start -= 1
+    return start - (key_at(tokens, start - 1) == "as")
 
 
 def _end_of_type(tokens: list[Token], start: int) -> int:

@@ -67,7 +67,9 @@ def narrows(old: str, new: str) -> bool:
     >>> [narrows("numeric(8,2)", new) for new in ("numeric(8,0)", "integer", "numeric(10,2)", "text")]
     [True, True, False, False]
     """
-    was, now = _parts(old)[0], _parts(new)[0]
+    (was, old_size), (now, new_size) = _parts(old), _parts(new)
+    if old_size and new_size and old_size[1] < new_size[1]:
+        return False  # it keeps more decimals
     loses_fractions = was in _FRACTIONS and now in _INTEGER_DIGITS
     loses_times = was.startswith(("timestamp", "datetime")) and now == "date"
     return not widens(old, new) and (was == now or widens(new, old) or loses_fractions or loses_times)

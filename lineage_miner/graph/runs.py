@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import pyarrow.compute as pc
@@ -28,6 +29,7 @@ _FIELDS = ["target", "at", "job", "account", "action", "statement_id", "shape_id
 _OF_THE_CODE = ("commit", "branch", "repository", "path")
 _OF_THE_CALLER = ("application", "call_site")
 _WHO = ("account", "role", "client", "labels")
+_ONE_LOAD = timedelta(hours=1)
 FILLING = ("add", "replace", "rename", "swap")
 """The actions that bring rows."""
 
@@ -65,7 +67,9 @@ def failed_runs(store: StoreReader, known: list[Row], since: datetime | None, mo
     """
     by_shape: dict[int | None, dict[str, str]] = defaultdict(dict)
     by_job: dict[str, dict[str, str]] = defaultdict(dict)
+    times: dict[str, dict[str, list[datetime]]] = defaultdict(lambda: defaultdict(list))
     for run in known:
+        times[run["job"]][run["target"]].append(run["at"])
         by_shape[run["shape_id"]][run["target"]] = by_job[run["job"]][run["target"]] = run["job"]
     where = [Among("outcome", [Outcome.FAILED.value]), *during(since, moment)]
     found: list[Row] = []
@@ -80,8 +84,23 @@ def failed_runs(store: StoreReader, known: list[Row], since: datetime | None, mo
             if not who.is_job or job in (who.consumer, target)
             if _could_mean(target, texts.get(failed["shape_id"], ""), failed["catalog"], failed["schema"])
         }
-        found += (failed | {"target": t, "job": job} for t, job in (alike or by_job.get(who.consumer, {})).items())
+        targets = alike or by_job.get(who.consumer, {})
+        if failed["shape_id"] is None:
+            targets = {target: targets[target] for target in _left_unwritten(failed["at"], times[who.consumer])}
+        found += (failed | {"target": target, "job": job} for target, job in targets.items())
     return found
+
+
+def _left_unwritten(failed_at: datetime, written: dict[str, list[datetime]]) -> list[str]:
+    """Which of a job's targets a failure with no text may have been for. If the job went on and wrote all, none."""
+
+    def near(times: list[datetime]) -> list[datetime]:
+        leeway = min(_ONE_LOAD, max((later - at for at, later in pairwise(times)), default=_ONE_LOAD) / 2)
+        return [at for at in times if abs(at - failed_at) <= leeway]
+
+    done = {target: near(times) for target, times in written.items()}
+    went_on = any(at > failed_at for times in done.values() for at in times)
+    return [target for target, times in done.items() if not times] or ([] if went_on else [*written])
 
 
 def _could_mean(target: str, text: str, catalog: str | None, schema: str | None) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -15,16 +16,27 @@ from typing import Literal, NamedTuple, TypedDict
 from lineage_miner.core.errors import ConfigError
 from lineage_miner.core.model import CATALOG, DAY, HOUR, STAR, micros
 from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS, RECENT_RUNS, WEEK, ScheduleEstimate, is_same_time
+from lineage_miner.graph.casts import CAST, recasts
+from lineage_miner.graph.column_types import keeps_cast_values
 from lineage_miner.graph.coverage import days_without_logs, readable, statement_texts
 from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.edits import are_alike
 from lineage_miner.graph.literals import Literals, literals_of, what_is_unseen
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.runs import FILLING, checks, failed_runs, runs, without_bare_creations
+from lineage_miner.graph.schemas import schema
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import Moment, minute, span, start_of
 from lineage_miner.graph.walk import Hop, Row, path_to
-from lineage_miner.parse.sql.comparison import bare_words, choice_of_rows, excerpts, plainly
+from lineage_miner.parse.sql.comparison import (
+    bare_words,
+    choice_of_rows,
+    conjuncts,
+    excerpts,
+    operations,
+    query_in,
+    told_apart,
+)
 from lineage_miner.questions.history import histories
 
 Kind = Literal[
@@ -42,11 +54,12 @@ _ONE_LOAD = timedelta(hours=1)
 _WEIGHTS = {"logic": 0.9, "source": 0.9, "schema": 0.85, "schedule": 0.4}
 _WARM_UP = timedelta(1)
 """On the first day that is looked at, every statement is new."""
-_UNUSUAL = 0.7
+_UNUSUAL, _MAY_BE_HARMLESS = 0.7, 0.45
 _HARMLESS, _GAP, _PROBABLY_ELSEWHERE, _OVERTAKEN = 0.1, 0.15, 0.3, 0.75
 _BESIDE_THE_PATH, _OFF_THE_PATH, _NOT_ARRIVED = 0.8, 0.15, 0.25
 _EXPLAINED, _MAY_BE_EXPLAINED = 0.5, 0.85
-_SYMPTOMS = ("failed_run", "missing_run", "late_run", "rows", "failed_check")
+_ABSENCES = ("failed_run", "missing_run", "late_run")
+_SYMPTOMS = (*_ABSENCES, "rows", "failed_check")
 _CAN_EXPLAIN = 0.5
 
 
@@ -160,6 +173,11 @@ class _Cone:
         """Whether something was built from the asset between two times."""
         return any(start <= at < end for child in self._feeds[asset] for at in self._written.get(child, ()))
 
+    def ran_well_with(self, edited: str, since: datetime, asset: str, until: datetime) -> bool:
+        """Whether an asset that is no longer written had its last run with an edit already in force."""
+        arrived = self.arrivals(edited, since).get(asset, until)
+        return any(arrived <= last < until - _ONE_LOAD for last in self._written.get(asset, [])[-1:])
+
     def is_around_a_failure(self, asset: str, at: datetime, leeway: timedelta) -> bool:
         """Whether a run of the asset failed then, or was the first to make up for one that had."""
         earlier = [written for written in self._written.get(asset, ()) if written < at - leeway]
@@ -211,7 +229,7 @@ def _changes(snapshot: Snapshot, cone: _Cone, start: datetime, literals: dict[st
             if not _is_only_respelt(row)
         ]
         for row in changes:
-            before, after, weight = row["before"], row["after"], _WEIGHTS[row["kind"]] if row["breaking"] else _HARMLESS
+            before, after, weight = row["before"], row["after"], _weight(snapshot, row)
             if row["kind"] == "source" and cone.is_around_a_failure(row["asset"], row["at"], _ONE_LOAD):
                 weight = _PROBABLY_ELSEWHERE  # a table that is emptied first loses its sources when its load fails
             if row["change"] == "statement changed":
@@ -222,7 +240,7 @@ def _changes(snapshot: Snapshot, cone: _Cone, start: datetime, literals: dict[st
                         for c in near
                     ):
                         continue  # the others say how
-                    weight = _PROBABLY_ELSEWHERE
+                    weight = min(weight, _PROBABLY_ELSEWHERE)
                 before, after = excerpts(before, after) if before and after else (before, after)
             elif row["column"] is None and before and after:
                 before, after = _unshared(row["before"], row["after"]), _unshared(row["after"], row["before"])
@@ -231,13 +249,40 @@ def _changes(snapshot: Snapshot, cone: _Cone, start: datetime, literals: dict[st
             )
 
 
+def _weight(snapshot: Snapshot, change: Row) -> float:
+    before, after = change["before"] or "", change["after"] or ""
+    if not change["breaking"]:
+        return _HARMLESS
+    if change["change"] == "statement changed":
+        is_rearranged = before and operations(query_in(bare_words(before))) == operations(query_in(bare_words(after)))
+        if is_rearranged and told_apart(bare_words(before)) == told_apart(bare_words(after)):
+            return _MAY_BE_HARMLESS
+    if change["change"].startswith(f"{CAST} widened"):  # it only rounds less
+        return _MAY_BE_HARMLESS
+    if change["change"].endswith((f"{CAST} added", f"{CAST} removed")) and change["column"]:
+        return _weight_of_a_cast(snapshot, change)
+    return _WEIGHTS[change["kind"]]
+
+
+def _weight_of_a_cast(snapshot: Snapshot, change: Row) -> float:
+    """That of a cast which is new or gone. It does no harm if its type holds all that its column can."""
+    origin, expression = sorted((change["before"], change["after"]), key=lambda text: bool(re.search(r"[(:]", text)))
+    asset, _, column = origin.rpartition(".")
+    known = schema(snapshot.store, Node(asset, column), change["at"]) if snapshot.type(asset) else []
+    casts = recasts(column, expression)
+    if len(casts) == 1 and (given := next((row["data_type"] for row in known), None)):
+        return _HARMLESS if keeps_cast_values(given, casts[0].after) else _WEIGHTS["logic"]
+    return _MAY_BE_HARMLESS if casts and all(cast.may_well_keep_values for cast in casts) else _WEIGHTS["logic"]
+
+
 def _is_only_respelt(change: Row) -> bool:
     before, after = change["before"], change["after"]
     if change["kind"] != "logic" or not (before and after):
         return False
     if change["change"] == "statement changed":
         return bare_words(before) == bare_words(after)
-    return ";" not in change["change"] and {*map(plainly, before.split("; "))} == {*map(plainly, after.split("; "))}
+    old, new = ({tuple(conjuncts(part)) for part in formula.split("; ")} for formula in (before, after))
+    return ";" not in change["change"] and old == new
 
 
 def _unshared(formula: str, other: str) -> str | None:
@@ -476,6 +521,12 @@ def _may_explain(cause: Cause, row: Cause, cone: _Cone) -> bool:
     """Whether one suspect may follow from another. An edit follows from no symptom, and from no edit of its own job."""
     is_edit, is_symptom = cause["kind"] not in _SYMPTOMS, row["kind"] in _SYMPTOMS
     if not is_symptom and (not is_edit or cause["asset"] == row["asset"]):
+        return False
+    if (
+        is_edit
+        and row["kind"] in _ABSENCES
+        and cone.ran_well_with(cause["asset"], cause["at"], row["asset"], row["at"])
+    ):
         return False
     is_before = cause["at"] < row["at"] or (cause["at"] == row["at"] and is_edit and is_symptom)
     return is_before and cone.is_above(cause["asset"], row["asset"])

@@ -13,10 +13,11 @@ from urllib.parse import unquote
 from lineage_miner.core.model import HOWS
 from lineage_miner.parse.plans.expressions import Value, behind
 from lineage_miner.parse.plans.masking import INPUT
+from lineage_miner.parse.plans.outline import outline_of
 from lineage_miner.parse.sql.text.places import DATE_OR_ID_PATTERN, Site
 
 _USES = tuple(f"{word} " for word in ("set", *HOWS))
-_NUMBER, _LONGEST_PART = re.compile(r"[@#]\d+"), 300
+_QUALIFIER = re.compile(r"\w+\.")
 _SIZED_TYPE = re.compile(r"(?<= as )(?:decimal|varchar|char)\(\d{1,8}(?:,\d{1,2})?\)(?=\))")
 _OF_ONE_RUN = re.compile(
     r"#\d+L?|lambda \w+|@[\da-f]{5,8}\b|\$\$Lambda[\w$/]*|(?<=\d)\.0+\b|(?<=\.\d)0+\b|partial_|merge_"
@@ -77,18 +78,11 @@ def sites_in(shape: str) -> list[Site]:
     >>> sites_in("@1 table t\n@2 table s\nappend @1\nfrom @2\n#1 @2 amount\n#2 = (#1 * ?)\nset #2 gross")[0]
     Site(expression='(amount * ?)', plain=' set (amount * ?) gross', is_masked=True, column='gross')
     """
-    meanings: dict[str, str] = {}
-    sites, form = [], shape.partition("\nplan ")[2][:8]  # each kind of plan prints literals in its own way
-
-    def spelt(text: str) -> str:
-        return _NUMBER.sub(lambda number: meanings.get(number[0], number[0]), text)
-
-    for line in shape.split("\n"):
-        word, first, last = [*line.split(" ", 2), "", ""][:3]
-        if word[:1] == "#":
-            text = spelt(last) if first == "=" else last
-            meanings[word] = text if len(text) <= _LONGEST_PART else text[:_LONGEST_PART] + "…"
-        elif line.startswith(_USES):
-            column = unquote(last) if word == "set" else None
-            sites += [Site(unquote(spelt(first)), f"{form} {spelt(line)}", True, column)] * len(Literals._fields)
+    plan, sites = outline_of(shape), []
+    form = min(plan.words("plan") - {"cut"}, default="")  # each kind of plan prints literals in its own way
+    for line in filter(lambda line: line.startswith(_USES), shape.split("\n")):
+        how, number, name = [*line.split(" ", 2), ""][:3]
+        text, column = plan.terms[number].text, unquote(name) or None
+        plain = f"{form} {how} {_QUALIFIER.sub('', text)} {name}"
+        sites += [Site(text, plain, True, column)] * len(Literals._fields)
     return sites

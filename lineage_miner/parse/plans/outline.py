@@ -44,6 +44,8 @@ class Outline:
     """The rest of each line of the shape, by its first word."""
     named: frozenset[tuple[str, str]]
     """The datasets' columns that the job names to no effect."""
+    terms: dict[str, Term]
+    """By their numbers in the shape."""
 
     def listed(self, word: str) -> list[str]:
         return [unquote(rest) for rest in self.lines.get(word, ())]
@@ -102,6 +104,7 @@ def outline_of(shape: str, *, to_compare: bool = False) -> Outline:
         {how: _in_order((terms if how == "filter" else plain)[n] for n in numbers[how]) for how in _CLAUSES},
         dict(lines),
         frozenset((datasets[number], unquote(column)) for number, column in named),
+        plain,
     )
 
 

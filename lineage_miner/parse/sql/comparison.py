@@ -10,7 +10,16 @@ from itertools import groupby, pairwise
 
 from lineage_miner.core.dialects import DIALECTS
 from lineage_miner.core.model import STAR
-from lineage_miner.parse.sql.text.lexer import BEFORE_TABLE, Token, string_value, tokenize, unquoted
+from lineage_miner.parse.sql.text.lexer import (
+    BEFORE_TABLE,
+    Token,
+    find,
+    render,
+    split,
+    string_value,
+    tokenize,
+    unquoted,
+)
 
 _Difference = tuple[slice, slice]
 
@@ -36,6 +45,8 @@ _KEYWORDS = _CHOOSE_ROWS | set(
     "on or order outer pivot prewhere qualify returning select set then timestamp unpivot using version when where "
     "window with".split()
 )
+_ARRANGE = {*"( ) , ; select from with where and inner outer by".split()}
+_OPERATES = _KEYWORDS | set("not in is null true false like ilike between case exists over partition".split())
 
 
 def tokens_of(text: str) -> list[Token]:
@@ -148,6 +159,33 @@ def query_in(words: list[str]) -> list[str]:
 def choice_of_rows(words: list[str]) -> list[str]:
     """The keywords that decide which rows come out, and that leave no mark on any edge."""
     return [word for word in words if word in _CHOOSE_ROWS]
+
+
+def operations(words: list[str]) -> list[str]:
+    """What a statement does, whatever its order and however it is cut into subqueries: no names, and no brackets.
+
+    >>> operations(bare_words("with c as (select * from s) select f(a) from c left outer join u on a = b group by 1"))
+    ['=', 'f', 'group', 'join', 'left', 'on']
+    """
+    return sorted(
+        word
+        for before, word, after, inside in zip(
+            ["", *words], words, [*words[1:], ""], [*words[2:], "", ""], strict=False
+        )
+        if word not in _ARRANGE and not word.isdecimal() and not (word == STAR and before in ("select", ","))
+        if word in _OPERATES or not word[0].isidentifier() or (after == "(" and inside not in ("select", "with"))
+    )
+
+
+def conjuncts(condition: str) -> list[str]:
+    """The parts of a condition whose order does not matter.
+
+    >>> conjuncts("b = ? AND a < ?"), conjuncts("b or c and a")
+    (['a < ?', 'b = ?'], ['b or c and a'])
+    """
+    tokens = tokenize(plainly(condition), _ANY_DIALECT)
+    parts = split(tokens, "and") if find(tokens, "or", "between") is None else [tokens]
+    return sorted(map(render, parts))
 
 
 def told_apart(words: list[str]) -> list[str]:
