@@ -40,7 +40,7 @@ _REMEDIES: Remedies = {
     ),
     r"UC_NOT_ENABLED|CATALOG_NOT_FOUND|NO_SUCH_CATALOG": (
         InputError,
-        "Use a warehouse with Unity Catalog, or export hive_metastore with conf/exports/spark_catalog.py",
+        "Use a warehouse with Unity Catalog, or export hive_metastore with jobs/collect_catalog.py",
     ),
     r"^ServerOperationError.*SQLSTATE: (42|0A)": (RefusedError, "This workspace's version may not allow it"),
     r"": (TransientError, "Check that the warehouse can start. Collect again, which goes on from where it stopped"),

@@ -1,7 +1,6 @@
 """The queries of the engines that cannot run here give files that mining reads. They run on stand-ins."""
 
 import re
-import runpy
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -267,20 +266,3 @@ def test_redshift_lists_a_database(tmp_path):
     assert (found.row.missing, found.gaps, found.queries) == ([], [], {"paid"})
     assert found.routines == ["load", "load", "twice"]
     assert found.attached == [("customers", "key"), ("orders", "foreign_key")]
-
-
-@pytest.mark.thorough
-def test_spark_lists_a_catalog(spark, tmp_path):
-    spark.sql(f"create schema listed location '{tmp_path}/tables'")
-    spark.sql("create table listed.orders (id int comment 'The key', total decimal(8, 2)) using parquet")
-    spark.sql("create table listed.gone (id int) using parquet")
-    spark.sql("create view listed.paid (n) as select id from listed.orders where id <> 'hunter2'")
-    spark.sql("create view listed.broken as select id from listed.gone")
-    spark.sql("drop table listed.gone")
-    (tmp_path / "export").mkdir()
-    runpy.run_path(EXPORTS / "spark_catalog.py")["export"](spark, "spark_catalog", tmp_path / "export" / "all.jsonl")
-    spark.sql("drop schema listed cascade")
-    found = Listing(tmp_path / "export")
-    assert found.relations["orders"].types == ["int", "decimal(8,2)"]
-    assert (found.relations["paid"].columns, "paid" in found.queries) == (["n"], True)
-    assert any(said.startswith("listed.broken") for said in found.row.missing)

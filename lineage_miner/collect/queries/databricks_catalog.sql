@@ -4,7 +4,7 @@
 --
 -- The text of a view may be given only to its owner. `collect` asks SHOW CREATE TABLE for each that is left empty.
 -- If the workspace refuses a part that is marked optional, `collect` leaves it out and reports it as missing.
--- hive_metastore has no information schema: export it with conf/exports/spark_catalog.py.
+-- hive_metastore has no information schema: export it with jobs/collect_catalog.py.
 
 WITH granted AS (
     SELECT catalog_name, replace(privilege_type, '_', ' ') AS privilege
