@@ -13,7 +13,7 @@ from lineage_miner.assets.locations import above_partitions
 from lineage_miner.assets.names import Systems
 from lineage_miner.core.dialects import SPARK_PLAN, Dialect, dialect_named
 from lineage_miner.core.fields import only_needed
-from lineage_miner.core.model import REMEDIES, Gap, Link, NotUnderstoodError, Outcome, Read, Reason
+from lineage_miner.core.model import Gap, Link, NotUnderstoodError, Outcome, Read, Reason, remedy_for
 from lineage_miner.engine.changes import edges_into
 from lineage_miner.engine.definitions import BEGINNING, Definition, Key, SchemaVersion, ahead_of, alias_versions, key_of
 from lineage_miner.engine.dependencies import Definitions
@@ -215,7 +215,8 @@ def _reads(results: list[Result], shown: Mapping[str, str]) -> list[dict[str, An
 
 def _gaps(results: list[Result]) -> list[dict[str, Any]]:
     def row(gap: Gap, number: int) -> dict[str, Any]:
-        return {"reason": gap.reason.value, "detail": gap.detail, "statement": number, "remedy": REMEDIES[gap.reason]}
+        remedy = remedy_for(gap.reason.value, gap.detail)
+        return {"reason": gap.reason.value, "detail": gap.detail, "statement": number, "remedy": remedy}
 
     def of(result: Result) -> list[Gap]:
         only_calls = () if result.reads or result.changes else result.unknown_calls  # or nothing would be said of it

@@ -44,7 +44,7 @@ _DBT_CHECKS = ("test.", "unit_test.", "source.")
 _FREELY_NAMED = ("airflow", "openlineage", "sqlcommenter")
 """Their ids are names, which may hold a date. Those of other tools only look like run ids."""
 _ENGINE_IDS = [f"{ENGINE.name}.{kind}" for kind in ("job", "pipeline", "dashboard", "alert", "notebook", "query")]
-_TAG_IDS = [f"{tool.name}.{kind}" for tool in TOOLS for kind in tool.ids if kind not in ("target", "task")]
+_TAG_IDS = [f"{tool.name}.{kind}" for tool in TOOLS for kind in tool.ids if kind not in ("target", "task", "sources")]
 
 
 def _without_run_ids(name: str) -> str:
@@ -116,8 +116,10 @@ def identify(
     if workload:
         return workload
     if client and tool == "spark" and (name := application(client)):
-        # Applications that differ only in a number may well write different things.
-        return Identity(f"spark:application/{name}", "engine", tool, name == client.lower())
+        # Applications that differ only in a number may well write different things. So may the batches of a stream
+        # with several sources, since each has only those with new rows.
+        is_job = name == client.lower() and "spark.sources" not in known
+        return Identity(f"spark:application/{name}", "engine", tool, is_job)
     # A BI tool's connection has one name for all its dashboards.
     if client and tool in (None, "sqlcommenter") and (name := application(client)):
         return Identity(f"client:application/{name}", "engine", tool)

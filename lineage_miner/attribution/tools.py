@@ -121,7 +121,7 @@ TOOLS = (
         ('"dag_id"', '"airflow-dag"', '"airflow_dag_id"'),
         {kind: _key(f"{kind}_id", f"airflow-{kind}", f"airflow_{kind}_id") for kind in ("dag", "task")},
     ),
-    Tool("spark", ('"spark_application"',), {}),
+    Tool("spark", ('"spark_application"',), {"sources": _key("spark_sources")}),
     Tool("openlineage", ('"openlineage_job"',), {"job": _key("openlineage_job")}),
     # Its `route` may be a request's own path, with a customer's name in it.
     Tool(

@@ -220,6 +220,21 @@ REMEDIES: dict[Reason, str] = {
     Reason.UNREADABLE_RECORD: "Look at the record in its file.",
     Reason.UNSUPPORTED: "`lineage-miner explain` reproduces it for a bug report.",
 }
+_BY_DETAIL = {
+    "reads as an RDD": "Check by hand which columns it uses, or have it call a DataFrame's action instead.",
+    "which Spark redacts": "Narrow spark.sql.redaction.options.regex to (?i)^url$, or write the table by its name.",
+    "the source of a clone": "Run `lineage-miner collect lake+URI` on its folder, and mine the files.",
+    "the driver dropped": "Raise spark.scheduler.listenerbus.eventqueue.eventLog.capacity.",
+    "had it compacted": "Unset spark.history.fs.eventLog.rolling.maxFilesToRetain, or mine a copy made before.",
+    "numbered files is missing": "Put the missing file back, and mine the log again.",
+    "which column's statistics": "Give the job the settings in docs/guides/spark.md.",
+}
+
+
+def remedy_for(reason: str, detail: str) -> str | None:
+    """What would close a gap. A few have a cause of their own, for which their reason's remedy would not do."""
+    own = (remedy for sign, remedy in _BY_DETAIL.items() if sign in detail)
+    return next(own, None) or next((remedy for each, remedy in REMEDIES.items() if each.value == reason), None)
 
 
 class Gap(msgspec.Struct, frozen=True, order=True, tag=True, tag_field="_"):

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from lineage_miner.assets.matching import NameIndex
 from lineage_miner.assets.rules import AssetRules
-from lineage_miner.core.model import REMEDIES, Gap
+from lineage_miner.core.model import REMEDIES, Gap, remedy_for
 from lineage_miner.core.wording import listed
 from lineage_miner.graph.cache import Lookups, once_per_store
 from lineage_miner.graph.times import minute
@@ -63,7 +63,7 @@ def gaps_in_full(store: StoreReader, moment: datetime | None) -> list[Row]:
     rows = []
     for (reason, detail, shape_id), group in groups.items():
         file, line = min((row["file"], row["line"]) for row in group)
-        place = {"file": file, "line": line, "statement": texts.get(shape_id), "remedy": _REMEDIES.get(reason)}
+        place = {"file": file, "line": line, "statement": texts.get(shape_id), "remedy": remedy_for(reason, detail)}
         rows.append({"reason": reason, "detail": detail, **_over_days(group), **place})
         days: Counter[date] = Counter()
         for row in (row for row in group if row["day"]):

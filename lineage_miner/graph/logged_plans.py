@@ -22,6 +22,8 @@ from lineage_miner.store.selections import Among, Between, Condition, during
 
 _LINE = re.compile(r"^(@\d+|#\d+|plan|maybe|through|beneath|fetch|view|declare)(?: (\S+)(?: (.*))?)?$", re.MULTILINE)
 _OF_COLUMNS = ("spark.sql.debug.maxToStringFields", "a column whose origin", "which inputs are conditions")
+_OPTIMISED = ("physical", "none")
+"""A job that reads an RDD has no plan, whatever its settings. Its scans are what the optimiser left."""
 _OF_THE_TEXT = (Reason.CUT_PLAN, Reason.UNSUPPORTED)
 
 
@@ -32,6 +34,8 @@ def hidden_by(gap: Row, dialect: str | None) -> Literal["links", "columns", "pat
     """
     if dialect != SPARK_PLAN.name:
         return None
+    if gap["reason"] == Reason.REDACTED:  # only the path, the JDBC table or the topic that it writes
+        return "paths"
     if gap["reason"] in (Reason.OPAQUE_CODE, Reason.DRIVER_DATA):
         return "paths" if gap["shape_id"] is None else "links"
     return "columns" if gap["detail"].startswith(_OF_COLUMNS) else None
@@ -117,6 +121,9 @@ class LoggedPlans:
     def _later(self, plan: Plan) -> Iterator[Plan]:
         return (other for other in self._shown_whole.get(plan.consumer, ()) if other.last_seen > plan.last_seen)
 
+    def is_of_an_rdd(self, plan: Plan) -> bool:
+        return self._shape(plan.shape_id).printed == "none"
+
     def has_better_settings(self, plan: Plan) -> bool:
         """Whether its consumer has since run anything with the recommended settings."""
         return any(self._later(plan))
@@ -145,7 +152,7 @@ class LoggedPlans:
 
     def optimised(self) -> Iterator[Plan]:
         """Those of which the logs have only what the optimiser left."""
-        plans = (plan for plan in self if plan.reads and self._shape(plan.shape_id).printed == "physical")
+        plans = (plan for plan in self if plan.reads and self._shape(plan.shape_id).printed in _OPTIMISED)
         return (plan for plan in plans if not self.is_settled(plan))
 
     def cut(self) -> Iterator[Plan]:
@@ -189,7 +196,7 @@ class LoggedPlans:
         views, last = set(self._over[asset]), AssetName.parse(asset).last.lower()
         shapes = [shape for shape in map(self._shape, shape_ids) if "view" not in shape.lines]  # which reads no rows
         for shape in shapes:
-            if shape.printed == "physical":
+            if shape.printed in _OPTIMISED:
                 views = {view for view in views if (used := self._over[asset][view]) >= {*columns} or STAR in used}
             else:
                 named = (view for table, view in shape.lines["beneath"] if shape.name(table).endswith(f".{last}"))

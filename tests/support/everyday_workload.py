@@ -4,7 +4,9 @@ usage: python everyday_workload.py FOLDER JARS [CASE...]
 """
 
 import os
+import socket
 import sys
+import time
 import traceback
 from pathlib import Path
 
@@ -235,6 +237,90 @@ def counted(spark):
 
 
 @case
+def idle(spark):
+    """Pipelines that run twice unchanged, the second time with less to do."""
+    for name in ("east", "west", "rates"):
+        yield people(spark, name)
+    yield "create table merged (id long, email string) using delta"
+    east, west = (spark.readStream.table(f"idle.{name}") for name in ("east", "west"))
+    united = east.select("id", "email").union(west.select("id", "email")).writeStream
+    joined = east.select("id", "email").join(west.select("id", "amount"), "id").writeStream
+    enriched = east.select("id", "email").join(spark.table("rates").select("id", "amount"), "id").writeStream
+
+    def upsert(batch, _):
+        if not batch.isEmpty() and not batch.rdd.isEmpty():
+            batch.dropDuplicates(["id"]).createOrReplaceTempView("new")
+            actions = "when matched then update set email = s.email when not matched then insert *"
+            batch.sparkSession.sql(f"merge into idle.merged t using new s on t.id = s.id {actions}")
+
+    for _ in range(2):
+        for name, writer in (("united", united), ("joined", joined), ("enriched", enriched)):
+            yield lambda n=name, w=writer: stream(w.format("delta"), n).toTable(f"idle.{n}").awaitTermination()
+        yield (
+            lambda: stream(east.select("id", "email").writeStream.foreachBatch(upsert), "m").start().awaitTermination()
+        )
+        yield "insert into east values (9, 'u9', 1, 0)"
+
+
+@case
+def placed(spark):
+    yield people(spark, "default.plain")
+    yield f"create schema elsewhere location '{ROOT}/elsewhere'"
+    yield people(spark, "elsewhere.made")
+    yield lambda: spark.table("default.plain").write.format("delta").mode("overwrite").saveAsTable("elsewhere.made")
+    yield lambda: spark.table("default.plain").count()
+    yield lambda: spark.table("elsewhere.made").count()
+    source = spark.readStream.table("default.plain").writeStream.format("delta")
+    yield lambda: stream(source, "p").toTable("elsewhere.streamed").awaitTermination()
+    yield lambda: spark.table("default.plain").write.format("delta").save(f"{ROOT}/outside")
+    yield f"create table outside using delta location '{ROOT}/outside'"
+    yield f"create table over_files using json location '{files('dumped', 'a.json')}'"
+    yield "create table parts using delta partitioned by (day) as select * from default.plain"
+    yield lambda: spark.sql("select min(day) first from parts").collect()
+    yield "create table clustered using delta cluster by (id) as select * from default.plain"
+    yield "optimize clustered"
+    yield "vacuum clustered"
+    yield "alter table clustered set tblproperties (delta.enableDeletionVectors = true)"
+    yield "delete from clustered where email = 'u1'"
+    yield "reorg table clustered apply (purge)"
+    yield "insert overwrite clustered select * from parts where day = 5"
+    source = spark.table("parts").alias("s")
+    yield lambda: source.mergeInto("clustered", source.id == 1).whenNotMatched().insertAll().merge()
+    yield lambda: spark.table("parts").localCheckpoint().write.format("delta").saveAsTable("checked")
+    yield lambda: spark.table("parts").write.format("noop").mode("overwrite").save()
+    yield lambda: spark.table("parts").select("email").toPandas()
+    yield lambda: spark.table("parts").stat.approxQuantile("amount", [0.5], 0.1)
+    yield "execute immediate 'insert into checked select * from parts'"
+    yield "begin insert into checked select * from clustered; end"
+    yield "declare variable newest int"
+    yield "set var newest = (select max(id) from checked where day = 1)"
+    yield f"insert overwrite directory '{ROOT}/extract' using csv select email from parts"
+    yield "create or replace table checked (id long) using delta"
+
+
+@case
+def thrift(spark):
+    yield people(spark, form="parquet")
+    jvm, port = spark._jvm, _free_port()
+    for key, value in (("thrift.port", port), ("thrift.bind.host", "127.0.0.1"), ("enable.doAs", "false")):
+        jvm.System.setProperty(f"hive.server2.{key}", str(value))
+    server = jvm.org.apache.spark.sql.hive.thriftserver.HiveThriftServer2.startWithSparkSession(
+        spark._jsparkSession, False
+    )
+    time.sleep(3)
+    for user in ("analyst", "intern"):
+        login = jvm.java.util.Properties()
+        login.setProperty("user", user)
+        session = jvm.org.apache.hive.jdbc.HiveDriver().connect(f"jdbc:hive2://127.0.0.1:{port}/thrift", login)
+        yield lambda s=session: s.createStatement().execute("select email from people where email <> 'hunter2'")
+        yield lambda s=session, u=user: s.createStatement().execute(
+            f"create table of_{u} using parquet as table people"
+        )
+        yield session.close
+    yield server.stop
+
+
+@case
 def iceberg(spark):
     yield people(spark, form="parquet")
     rows = spark.table("people")
@@ -284,8 +370,6 @@ def connect(spark):
 
 
 def _free_port():
-    import socket
-
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
@@ -311,6 +395,8 @@ def _settings(name, jars):
         settings["spark.sql.extensions"] += ",org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
         settings["spark.sql.catalog.ice"] = "org.apache.iceberg.spark.SparkCatalog"
         settings |= {"spark.sql.catalog.ice.type": "hadoop", "spark.sql.catalog.ice.warehouse": f"{ROOT}/ice"}
+    if name.startswith("thrift"):
+        settings["spark.sql.catalogImplementation"] = "hive"
     if name.startswith("connect"):
         settings["spark.plugins"] = "org.apache.spark.sql.connect.SparkConnectPlugin"
         settings["spark.connect.grpc.binding.address"] = "127.0.0.1"

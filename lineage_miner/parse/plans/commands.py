@@ -24,11 +24,12 @@ _IN_CATALOG = re.compile(rf"([\w.$]+)@\w+, ({DOTTED_NAME})(?:, ({DOTTED_NAME})(?
 _PARTIAL = re.compile(r"\breplace(where|on|using)(=| ->)|partitionoverwritemode(=| -> )dynamic", re.IGNORECASE)
 _WHOLE = re.compile(r"partitionoverwritemode(=| -> )static|overwriteschema(=| -> )true", re.IGNORECASE)
 _REDACTED = "*********(redacted)"
-HIDDEN_TARGET = Gap(Reason.REDACTED, "the target of a write, which spark.sql.redaction.options.regex hides")
+HIDDEN_TARGET = Gap(Reason.REDACTED, "the target of a write, which Spark redacts")
 """Spark hides an option whose value has `url` or `token` in it, as `sales_hourly` has."""
-UNNAMED_ORIGINAL = Gap(Reason.UNSUPPORTED, "the source of a clone, which `collect lake+URI` finds in Delta's log")
+UNNAMED_ORIGINAL = Gap(Reason.UNSUPPORTED, "the source of a clone")
 _CHANGE = re.compile(r"(?:\[|, )(ADD|DROP|RENAME) COLUMN (?:IF EXISTS )?(.+?)(?=, [A-Z]+ COLUMN |, \.\.\. |\](?:, |$))")
 _UPKEEP = re.compile(r"\.(Rewrite\w+|ExpireSnapshots|RemoveOrphanFiles|Compute\w+Stats|AncestorsOf)Procedure@")
+_ICEBERG_CATALOG = "org.apache.iceberg.spark.SparkCatalog"
 _COLUMN_CLASSES = ("ColumnImpl(", "StructField(")
 _TYPE = re.compile(r" [A-Z][A-Z_]{2,}\b.*", re.DOTALL)
 _PATH = r"(?:\w+:)?/[^,)\]\n]*"
@@ -146,6 +147,12 @@ def _hive(node: Node, names: Names) -> Command:
 
 def _view(node: Node, names: Names) -> Command | None:
     return None if "TempView" in node.arguments[-80:] else Command("view", _first_table(node, names))
+
+
+def _view_in_catalog(node: Node, names: Names) -> Command:
+    """Iceberg's CREATE VIEW or DROP VIEW. Its physical plan has only the view's name, and not that of its catalog."""
+    target, gap = names.in_catalog(_ICEBERG_CATALOG, parts_of(_found(rf"^(?:: |[\w.]+@\w+, )({DOTTED_NAME})", node)[1]))
+    return Command("drop" if node.name.startswith("Drop") else "view", target, gap=gap)
 
 
 def _in_catalog(verb: Verb) -> Callable[[Node, Names], Command]:
@@ -277,6 +284,7 @@ _RULES: list[tuple[str, Callable[[Node, Names], Command | None]]] = [
     (r"InsertIntoHiveTable", _hive),
     (r"CreateViewCommand|AlterViewAsCommand", _view),
     (r"(Atomic)?(Create|Replace)TableAsSelect|(Atomic)?ReplaceTable", _in_catalog("create")),
+    (r"(Create|Drop)V2View", _view_in_catalog),
     (r"CreateTable(Like)?", _in_catalog("declare")),
     (r"DropTable|DropView", _in_catalog("drop")),
     (r"RenameTable", _in_catalog("rename")),
@@ -297,7 +305,8 @@ _RULES: list[tuple[str, Callable[[Node, Names], Command | None]]] = [
         r"List|Add(Jar|File|Archive)|Grant|Revoke|Comment|DeltaGenerate|ConvertToDelta|DeltaReorg)\w*|CommandResult|"
         r"(Create|Drop|Alter)(Namespace|Database|Schema|Catalog|(SQL)?Function|TempView|Variable)\w*|"
         r"AlterTable(Set|Unset|Recover|AddPartition|DropPartition|SerDe|ChangeColumn)\w*|(Add|Drop)Partitions?|"
-        r"(CreateOrReplace|Drop)(Branch|Tag)|(Add|Drop|Replace)PartitionField|DropIdentifierFields",
+        r"(CreateOrReplace|Drop)(Branch|Tag)|(Add|Drop|Replace)PartitionField|DropIdentifierFields|"
+        r"AlterV2View(Set|Unset)Properties",
         lambda node, names: None,
     ),
 ]

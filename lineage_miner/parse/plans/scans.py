@@ -285,6 +285,8 @@ class Leaves:
             return _made_of(scan.columns or _range_column(node), CONSTANT)
         if node.name in ("LocalTableScan", "LocalRelation", "EmptyRelation"):
             is_empty = node.arguments.startswith("<empty>") or node.name == "EmptyRelation"
+            if is_empty and self.is_stream and not self.batch:  # one of its sources had nothing new
+                return _made_of(scan.columns, CONSTANT)
             if self.summaries and node.name == "LocalTableScan" and not is_empty:
                 return self._from_statistics(scan.columns)
             if node.name == "LocalTableScan" and scan.columns and all(_PUSHED.fullmatch(c.name) for c in scan.columns):

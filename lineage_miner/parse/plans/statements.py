@@ -420,9 +420,10 @@ def _sink(stream: Stream | None, leaves: Leaves) -> Command:
 
 
 def _with_rows(execution: Execution, command: Command, leaves: Leaves) -> tuple[Command, Rows]:
-    if command.verb not in WITH_ROWS or command.original or command.gap is UNNAMED_ORIGINAL:
-        return command, Rows().knowing(filter(None, [command.original]))
-    if re.search(r"(ReplaceTable|DeleteFromTable)$|^Restore", execution.head.name):
+    if command.original:
+        return command, Rows().knowing([Shown.ANALYSED, command.original])
+    has_no_query = re.search(r"(ReplaceTable|DeleteFromTable)$|^Restore", execution.head.name)
+    if command.verb not in WITH_ROWS or has_no_query or command.gap is UNNAMED_ORIGINAL:
         return command, Rows()
     queries = Queries(execution, leaves)
     if command.verb == "fetch" and execution.infers_schema:  # it reads lines, which are no column

@@ -6,10 +6,7 @@ from collections.abc import Iterator
 
 from lineage_miner.core.model import Gap, Reason
 
-DROPPED = Gap(
-    Reason.UNREADABLE_RECORD,
-    "the driver dropped some events, which a larger spark.scheduler.listenerbus.eventqueue.eventLog.capacity prevents",
-)
+DROPPED = Gap(Reason.UNREADABLE_RECORD, "the driver dropped the events of some executions")
 _LONGEST_PLANNING = 3_600_000
 """In milliseconds. An execution is numbered before it is planned, and logged after."""
 _MOST_AWAITED = 1000

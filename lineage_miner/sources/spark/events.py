@@ -51,7 +51,6 @@ _SETTINGS = (
 )
 _METHOD = "spark_plan"
 _NO_LINEAGE = SetAside("no_lineage")
-_OF_AN_APPLICATION = '{"spark_application": true}'
 _LONGEST_STACK = 4000
 _DATABRICKS_JOB = re.compile(r"job-(\d+)-run-")
 _LATEST_MILLISECOND = 2**47
@@ -415,7 +414,8 @@ class _Application:
         if not shape and outcome in (Outcome.SUCCEEDED, Outcome.STARTED):
             return _NO_LINEAGE
         # Not the application's id, which only the first part of its log has.
-        record = self._record(f"{execution.id} {nth} {len(execution.text)}", execution.at, execution.id, caller)
+        key, sources = f"{execution.id} {nth} {len(execution.text)}", len(root.stream.sources) if root.stream else 0
+        record = self._record(key, execution.at, execution.id, caller, sources)
         # Copies of one job that start together agree in all that, which is the whole id in a store of format 2.
         own = blake2b(f"{execution.text} {execution.tags}".encode(errors="replace"), digest_size=4).hexdigest()
         ended_at = _microseconds(execution.ended_at) if "\nfetch\n" not in shape else None
@@ -430,11 +430,14 @@ class _Application:
         facts = {"application": name and without_secrets(name), "application_id": self._started.id} | more
         return compact_json(known) if (known := {key: fact for key, fact in facts.items() if fact}) else None
 
-    def _record(self, key: str, at: int | None, line: int, caller: JobProperties | None = None) -> Record:
+    def _record(
+        self, key: str, at: int | None, line: int, caller: JobProperties | None = None, sources: int = 0
+    ) -> Record:
         """The execution's record, which counts as lost until it is given a shape."""
         started, caller = self._started, caller or JobProperties()
         job = caller.job or (found[1] if (found := _DATABRICKS_JOB.search(caller.group or "")) else None)
         ids = {key: value for key, value in (("job_id", job), ("notebook_id", caller.notebook)) if value}
+        tag = {"spark_application": True} | ({"spark_sources": sources} if sources > 1 else {})
         return Record(
             "",
             _microseconds(at),
@@ -447,7 +450,7 @@ class _Application:
             client=started.name,
             has_id=True,
             sequence=line % 2**31,
-            tag=with_engine_ids(_OF_AN_APPLICATION, json.dumps(ids) if ids else None),
+            tag=with_engine_ids(json.dumps(tag), json.dumps(ids) if ids else None),
             has_session_id=started.id is not None,
             method=_METHOD,
         )

@@ -108,4 +108,4 @@ class RddJobs:
         if not (tables := sorted(filter(None, scanned), key=repr)):
             return "", RDD_JOB if uses_files else None
         shape, _ = shape_of(Command("fetch", gap=RDD_COLUMNS), Rows().knowing(tables), [], [], is_extended=False)
-        return shape, RDD_JOB if uses_files else None
+        return shape.replace("\nplan physical", "\nplan none"), RDD_JOB if uses_files else None
