@@ -20,7 +20,7 @@ from lineage_miner.graph.casts import CAST, recasts
 from lineage_miner.graph.column_types import keeps_cast_values
 from lineage_miner.graph.coverage import days_without_logs, readable, statement_texts
 from lineage_miner.graph.edges import grouped
-from lineage_miner.graph.edits import are_alike
+from lineage_miner.graph.edits import are_alike, what_is_uncompared
 from lineage_miner.graph.literals import Literals, literals_of, what_is_unseen
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.runs import FILLING, checks, failed_runs, runs, without_bare_creations
@@ -127,7 +127,8 @@ def root_cause(snapshot: Snapshot, name: str, last_right: Moment) -> Causes:
     rows = [row for suspect in sorted(found, key=lambda s: s.at) if (row := _judged(suspect, cone, since))]
     _discount_consequences(rows, cone)
     rows.sort(key=lambda row: (-row["score"], row["at"], -row["depth"], row["asset"], row["column"] or ""))
-    return Causes(rows, gaps, what_is_unseen(literals.values(), since))
+    unseen = what_is_unseen(literals.values(), since), what_is_uncompared(snapshot.store, cone.assets, since, until)
+    return Causes(rows, gaps, " ".join(filter(None, unseen)) or None)
 
 
 class _Cone:

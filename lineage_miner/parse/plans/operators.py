@@ -68,6 +68,8 @@ _CHOOSES = re.compile(
     r"(?P<limit>(?:Streaming)?(?:Global|Collect)Limit|TakeOrderedAndProject|Top[KN]|(?:Collect)?Tail)|"
     r"(?P<sample>Sample)|(?P<except>Except)|(?P<intersect>Intersect)"
 )
+_GROUP_NUMBER = re.compile(r"(\(gid#\d+ = )\d+")
+"""Spark numbers the DISTINCT aggregates of a query in another order on each run."""
 _NULL_SAFE_KEY = re.compile(r"\bisnull\([^#()]*#(\d{1,18})L?\)")
 _MOST_ROUNDS = 30
 _CLASS_NAME = re.compile(r"(?=.{,60}$)(?:[A-Z]+[a-z]+){2,}[A-Z]*\d?")
@@ -80,7 +82,7 @@ def aggregate(node: Node, source: Rows, scope: Scope) -> Rows:
         keys, functions, outputs, results = (
             inside(node.fields.get(label, "")) for label in ("Keys", "Functions", "Aggregate Attributes", "Results")
         )
-        keys, functions = scope.marked(keys), scope.marked(functions)
+        keys, functions = scope.marked(keys), scope.marked(_GROUP_NUMBER.sub(r"\g<1>0", functions))
     elif node.name == "Aggregate":
         *grouping, results = lists_in(scope.marked(node.arguments)) or [""]
         keys = "".join(grouping[:1])
