@@ -243,23 +243,29 @@ class Lineage(Generic[Table]):
         dialect: str | None = None,
         database: str | None = None,
         schema: str | None = None,
+        base: File | None = None,
         declared: Iterable[File] = (),
         as_of: Moment = None,
     ) -> Table:
-        """What a change reaches, by owner. `what` are assets and columns, or SQL and files of it.
+        """What a change reaches, by owner. `what` are assets and columns; or SQL, files of it and dbt manifests.
 
-        `attrs` has the `verdict`, the `changes` that the SQL makes, the `doubts`, what was `assumed`, and a `summary`
-        in Markdown.
+        A manifest is held against production's last mined one, or against `base`. `attrs` has the `verdict`, the
+        `changes`, the `doubts`, what was `assumed`, dbt's `select` and `full_refresh`, and a `summary` in Markdown.
         """
         from lineage_miner.questions.impact import impact_of
         from lineage_miner.questions.impact.reach import Affected
         from lineage_miner.reports.impact import as_markdown
 
-        found = impact_of(self.snapshot(as_of, declared), what, dialect, database, schema)
+        found = impact_of(self.snapshot(as_of, declared), what, dialect, database, schema, base)
         is_unsure = found.verdict == "inconclusive"
         warning = "\n".join(["It may affect more than is seen:", *found.doubts]) if is_unsure else None
-        told = {"verdict": found.verdict, "changes": found.changes or [], "doubts": found.doubts, "gaps": found.gaps}
-        told["assumed"] = found.assumed
+        told: Row = {"verdict": found.verdict, "changes": found.changes or [], "doubts": found.doubts}
+        told |= {
+            "gaps": found.gaps,
+            "assumed": found.assumed,
+            "select": found.select,
+            "full_refresh": found.full_refresh,
+        }
         summary = as_markdown(found, " ".join(repr(self).splitlines()))
         return self._table(found.affected, Affected, as_of, found, warning, **told, summary=summary)
 

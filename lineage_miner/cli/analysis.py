@@ -132,7 +132,7 @@ def impact(
     what: Annotated[
         list[str],
         typer.Argument(
-            metavar="WHAT...", help="Assets or columns; or changed SQL files, or a DROP or ALTER in quotes."
+            metavar="WHAT...", help="Assets or columns; or a dbt manifest, SQL files, or a DROP or ALTER in quotes."
         ),
     ],
     store: Store,
@@ -142,6 +142,10 @@ def impact(
     ] = None,
     database: Annotated[str | None, typer.Option(metavar="NAME", help="The database that it runs in.")] = None,
     schema: Annotated[str | None, typer.Option(metavar="NAMES", help="Its schema or search path.")] = None,
+    base: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The dbt manifest to compare with. By default, production's last mined one."),
+    ] = None,
     summary: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a summary in Markdown, for a pull request.")
     ] = None,
@@ -157,7 +161,7 @@ def impact(
 
     lineage = open_lineage(store, version)
     rows = lineage.impact(
-        *what, dialect=dialect, database=database, schema=schema, declared=declared or (), as_of=as_of
+        *what, dialect=dialect, database=database, schema=schema, base=base, declared=declared or (), as_of=as_of
     )
     found: Impact = rows.whole
     if summary:

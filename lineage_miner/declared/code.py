@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from lineage_miner.assets.names import AssetName
-from lineage_miner.core.dialects import DIALECTS, dialect_named
+from lineage_miner.core.dialects import DIALECTS, Dialect, dialect_named
 from lineage_miner.core.errors import ConfigError, InputError
 from lineage_miner.declared.dbt import Manifest
 from lineage_miner.explanation import explained, replayed
@@ -20,6 +21,7 @@ from lineage_miner.sources.files import about
 from lineage_miner.sources.lines import text_of
 
 _ADAPTERS = {"sqlserver": "tsql", "synapse": "tsql", "fabric": "tsql"}
+_START_BYTES = 65_536
 _COMMENTS = re.compile(r"--.*|/\*[\s\S]*?\*/")
 _ONE_QUERY = re.compile(r"[\s(]*(?:select|with)\b(?:[^;']|'[^']*')*;?\s*", re.IGNORECASE)
 _WRITES = re.compile(r"\b(?:into|update|delete)\s", re.IGNORECASE)
@@ -67,7 +69,7 @@ def code_in(paths: Iterable[Path], dialect: str | None, database: str | None, sc
             raise InputError(f"{path}: it holds no .sql files. For dbt, name target/manifest.json.")
         for file in files:
             with about(file):
-                if file.suffix.lower() == ".json":
+                if file.suffix.lower() == ".json" or is_manifest(file):
                     yield from models(file, manifest_in(file), dialect)
                 elif dialect is None:
                     raise ConfigError(f"{file}: give the dialect of SQL files with --dialect.")
@@ -85,6 +87,13 @@ def _script(file: Path, text: str, dialect: str, database: str | None, schema: s
     return Code(str(file), text, dialect, database, schema)
 
 
+def is_manifest(file: Path) -> bool:
+    """Whether a file starts as a dbt manifest does, whatever its name."""
+    with suppress(OSError), file.open("rb") as stream:
+        return artifact_in(text_of(stream.read(_START_BYTES))) == "manifest"
+    return False
+
+
 def manifest_in(file: Path) -> Manifest:
     text = text_of(file.read_bytes())
     if artifact_in(text) != "manifest":
@@ -96,9 +105,13 @@ def manifest_in(file: Path) -> Manifest:
     return Manifest(file, document)
 
 
-def models(file: Path, manifest: Manifest, dialect: str | None) -> Iterator[Code]:
+def dialect_of(manifest: Manifest, given: str | None) -> Dialect:
     adapter = str(manifest.metadata.get("adapter_type"))
-    rules = dialect_named(dialect) if dialect else DIALECTS.get(_ADAPTERS.get(adapter, adapter), DIALECTS["ansi"])
+    return dialect_named(given) if given else DIALECTS.get(_ADAPTERS.get(adapter, adapter), DIALECTS["ansi"])
+
+
+def models(file: Path, manifest: Manifest, dialect: str | None) -> Iterator[Code]:
+    rules = dialect_of(manifest, dialect)
     catalog = file.with_name("catalog.json")
     tables = tables_in(catalog.read_bytes(), rules, None) if catalog.is_file() else {}
     for name, node in manifest.nodes.items():

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from pydantic import TypeAdapter, ValidationError
@@ -18,6 +18,7 @@ from lineage_miner.core.yaml import to_date
 from lineage_miner.declared.declarations import Asset, Consumer, Declarations, DeclaredRead, Match
 
 BUILT = ("model", "snapshot", "seed")
+_Section = TypeVar("_Section")
 _META_KEY = "lineage_miner"
 _UUID = r"([0-9a-f]{8}-[0-9a-f-]{27})"
 _ROOT = r"^(?:\w+://)?[^/]+"
@@ -37,12 +38,27 @@ _LABELS_IN_URLS = {
 }
 
 
-class _Config(msgspec.Struct):
-    materialized: str | None = None
-    database: str | None = None
-    schema: str | None = None
+class _Labels(msgspec.Struct):
     meta: dict[str, Any] | None = None
     tags: str | list[str] | None = None
+
+
+class _Checksum(msgspec.Struct):
+    checksum: str = ""
+
+
+class _Cte(msgspec.Struct):
+    sql: str | None = None
+
+
+class _Deferred(msgspec.Struct):
+    relation_name: str | None = None
+
+
+class Macro(msgspec.Struct):
+    name: str = ""
+    package_name: str = ""
+    macro_sql: str = ""
 
 
 class _Owner(msgspec.Struct):
@@ -69,7 +85,19 @@ class Node(msgspec.Struct):
     language: str | None = None
     compiled_code: str | None = None
     compiled_sql: str | None = None
-    config: _Config | None = None
+    raw_code: str | None = None
+    raw_sql: str | None = None
+    extra_ctes: list[_Cte] = []
+    defer_relation: _Deferred | None = None
+    file_checksum: _Checksum | None = msgspec.field(default=None, name="checksum")
+    version: str | float | int | None = None
+    fqn: list[str] = []
+    column_name: str | None = None
+    attached_node: str | None = None
+    config: dict[str, Any] | None = None
+    unrendered_config: dict[str, Any] = {}
+    unrendered_database: str | None = None
+    unrendered_schema: str | None = None
     depends_on: _Parents | None = None
     columns: dict[str, Node] = {}
     meta: dict[str, Any] | None = None
@@ -80,13 +108,35 @@ class Node(msgspec.Struct):
     deprecation_date: str | None = None
     url: str | None = None
 
+    def __post_init__(self) -> None:
+        msgspec.convert(self.settings, _Labels)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.config or {}
+
+    @property
+    def parents(self) -> list[str]:
+        return self.depends_on.nodes if self.depends_on else []
+
+    @property
+    def code(self) -> str:
+        """Its template."""
+        return self.raw_code or self.raw_sql or ""
+
+    @property
+    def checksum(self) -> str:
+        """Of a seed's file, whose rows the manifest does not have."""
+        return self.file_checksum.checksum if self.file_checksum and self.resource_type == "seed" else ""
+
     @property
     def all_meta(self) -> dict[str, Any]:
-        return (self.source_meta or {}) | (self.meta or {}) | ((self.config and self.config.meta) or {})
+        configured: dict[str, Any] = self.settings.get("meta") or {}
+        return (self.source_meta or {}) | (self.meta or {}) | configured
 
     @property
     def all_tags(self) -> list[str]:
-        configured = (self.config and self.config.tags) or []
+        configured = self.settings.get("tags") or []
         return list(dict.fromkeys([*(self.tags or ()), *([configured] if isinstance(configured, str) else configured)]))
 
     def disinherit_columns(self) -> None:
@@ -101,7 +151,7 @@ class Node(msgspec.Struct):
 
     @property
     def relation(self) -> str | None:
-        is_ephemeral = self.config is not None and self.config.materialized == "ephemeral"
+        is_ephemeral = self.settings.get("materialized") == "ephemeral"
         if self.resource_type not in (*BUILT, "source") or is_ephemeral:
             return None
         return asset_name(self.database, self.schema, self.alias or self.identifier or self.name)
@@ -126,43 +176,56 @@ class Manifest:
         self.metadata: dict[str, Any] = document["metadata"]
         self.nodes: dict[str, Node] = {}
         for section in ("nodes", "sources", "exposures", "metrics", "semantic_models", "saved_queries", "groups"):
-            try:
-                self.nodes |= msgspec.convert(document.get(section) or {}, dict[str, Node])
-            except (msgspec.ValidationError, RecursionError) as error:
-                raise ConfigError(f"{path}, {section}: not as dbt writes it: {error}. Run `dbt parse` again.") from None
+            self.nodes |= _section(path, document, section, dict[str, Node])
+        self.macros = _section(path, document, "macros", dict[str, Macro])
         if not str(self.metadata.get("dbt_version") or "1.").startswith(("0.", "1.")):
             for node in self.nodes.values():
                 node.disinherit_columns()
         self._groups = {node.name: node for node in self.nodes.values() if node.resource_type == "group"}
 
     @property
+    def project(self) -> str | None:
+        return self.metadata.get("project_name") or self.metadata.get("project_id")
+
+    @property
     def target(self) -> str:
         """The database and schema of the dbt target that it was made for, as its models show them."""
-        models = [(node, node.config or _Config()) for node in self.nodes.values() if node.resource_type == "model"]
-        databases = (node.database for node, own in models if node.database != own.database)
+        models = [(node, node.settings) for node in self.nodes.values() if node.resource_type == "model"]
+        databases = (node.database for node, own in models if node.database != own.get("database"))
         # By default, a model's own schema is appended to the target's.
         schemas = (
-            node.schema.removesuffix(f"_{own.schema}")
+            node.schema.removesuffix(f"_{own.get('schema')}")
             for node, own in models
-            if node.schema and node.schema != own.schema
+            if node.schema and node.schema != own.get("schema")
         )
         return asset_name(_commonest(databases), _commonest(schemas)).lower()
 
     def parents(self, node: Node) -> list[str]:
         """The tables that a node reads, also through ephemeral models and metrics."""
-        relations, seen, waiting = set(), set(), [node]
+        return sorted({str(self.nodes[name].relation) for name in self.parent_nodes(node)})
+
+    def parent_nodes(self, node: Node) -> set[str]:
+        """The nodes of those tables."""
+        found, seen, waiting = set(), set(), [node]
         while waiting:
-            for name in (waiting.pop().depends_on or _Parents()).nodes:
+            for name in waiting.pop().parents:
                 if name in self.nodes and name not in seen:
                     seen.add(name)
-                    if relation := self.nodes[name].relation:
-                        relations.add(relation)
+                    if self.nodes[name].relation:
+                        found.add(name)
                     else:
                         waiting.append(self.nodes[name])
-        return sorted(relations)
+        return found
 
     def owner(self, node: Node) -> str | None:
         return _own_owner(node) or _own_owner(self._groups.get(node.group or "", Node()))
+
+
+def _section(path: Path, document: dict[str, Any], name: str, kind: type[_Section]) -> _Section:
+    try:
+        return msgspec.convert(document.get(name) or {}, kind)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise ConfigError(f"{path}, {name}: not as dbt writes it: {error}. Run `dbt parse` again.") from None
 
 
 def _commonest(names: Iterable[str | None]) -> str | None:

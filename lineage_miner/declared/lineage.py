@@ -8,8 +8,10 @@ from pathlib import Path
 from lineage_miner.config import Source
 from lineage_miner.core.dialects import dialect_named
 from lineage_miner.core.model import SQL_CODE
-from lineage_miner.declared.code import Code, code_in, manifest_in, models
+from lineage_miner.core.secret_key import Key
+from lineage_miner.declared.code import Code, code_in, dialect_of, manifest_in, models
 from lineage_miner.declared.dbt import Manifest
+from lineage_miner.declared.dbt_nodes import Project
 from lineage_miner.declared.manual import FOR_TARGET, DeclaredLineage, manual_lineage
 from lineage_miner.sources.files import about
 from lineage_miner.store.tables import DescriptionRow, DesignedEdgeRow, DesignGapRow
@@ -17,7 +19,8 @@ from lineage_miner.store.tables import DescriptionRow, DesignedEdgeRow, DesignGa
 _OF_AN_EDGE = ("source_column", "target_column", "kind", "how", "masked", "expression")
 
 
-def declared_lineage_in(paths: Collection[str], source: Source) -> Iterator[DeclaredLineage]:
+def declared_lineage_in(paths: Collection[str], source: Source, key: Key | None = None) -> Iterator[DeclaredLineage]:
+    """What each file says. `key` is for the digests of a dbt project's literals."""
     for path in map(Path, paths):
         if path.suffix.lower() in (".yaml", ".yml"):
             yield manual_lineage(path)
@@ -25,7 +28,7 @@ def declared_lineage_in(paths: Collection[str], source: Source) -> Iterator[Decl
             [code] = code_in([path], source.dialect, source.database, source.schema)
             yield _with_code(DeclaredLineage(str(path), str(path)), code, source)
         else:
-            yield _of_manifest(path, source)
+            yield _of_manifest(path, source, key)
 
 
 def _with_code(lineage: DeclaredLineage, code: Code, source: Source) -> DeclaredLineage:
@@ -41,15 +44,16 @@ def _with_code(lineage: DeclaredLineage, code: Code, source: Source) -> Declared
     return lineage
 
 
-def _of_manifest(path: Path, source: Source) -> DeclaredLineage:
+def _of_manifest(path: Path, source: Source, key: Key | None) -> DeclaredLineage:
     with about(path):
         manifest = manifest_in(path)
         codes = list(models(path, manifest, source.dialect))
-    project = manifest.metadata.get("project_name") or manifest.metadata.get("project_id")
+    project = manifest.project
     origin = f"dbt project {project} {source.system or ''}".strip() if project else str(path)
     origin += FOR_TARGET + manifest.target if project else ""
     lineage = DeclaredLineage(str(path), origin, str(manifest.metadata.get("generated_at")))
     lineage.dialect = codes[0].dialect if codes else None
+    lineage.dbt_nodes = Project(manifest, dialect_of(manifest, source.dialect), key).to_store()
     for code in codes:
         _with_code(lineage, code, source)
     system = source.system or (dialect_named(codes[0].dialect).engine if codes else None)
@@ -64,7 +68,7 @@ def _of_manifest(path: Path, source: Source) -> DeclaredLineage:
 def _descriptions(manifest: Manifest) -> Iterator[DescriptionRow]:
     for name, node in manifest.nodes.items():
         if asset := name if node.resource_type == "exposure" else node.relation:
-            is_view = node.config is not None and node.config.materialized == "view"
+            is_view = node.settings.get("materialized") == "view"
             kind = node.type or ("view" if is_view else "table")
             for column, said in ((None, node), *node.columns.items()):
                 owner, words = manifest.owner(node), said.description or None

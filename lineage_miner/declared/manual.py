@@ -10,7 +10,7 @@ from lineage_miner.core.errors import ConfigError
 from lineage_miner.core.model import DAY, DECLARED, Day, Time
 from lineage_miner.core.yaml import Date, Labels, Name, Section, Text, Texts, YamlFile
 from lineage_miner.store.state import day_of
-from lineage_miner.store.tables import DescriptionRow, DesignedEdgeRow, DesignGapRow
+from lineage_miner.store.tables import ChangeNoteRow, DbtNodeRow, DescriptionRow, DesignedEdgeRow, DesignGapRow
 
 FOR_TARGET = ", for target "
 """Stands between a dbt project and its target in an origin, so that a developer's manifest is not production's."""
@@ -30,6 +30,8 @@ class DeclaredLineage:
     designed_edges: list[DesignedEdgeRow] = field(default_factory=list)
     descriptions: list[DescriptionRow] = field(default_factory=list)
     design_gaps: list[DesignGapRow] = field(default_factory=list)
+    change_notes: list[ChangeNoteRow] = field(default_factory=list)
+    dbt_nodes: list[DbtNodeRow] = field(default_factory=list)
 
     def succeeds(self, origin: str, built: set[tuple[str, str]]) -> bool:
         """Whether it replaces an earlier file, given that one's jobs and the tables that they build.
@@ -63,6 +65,14 @@ class Column(_Described):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ChangeNote(Section):
+    date: Date
+    reason: Text
+    migration: Text | None = None
+    column: Text | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Asset(_Described):
     name: Text
     type: Text | None = None
@@ -70,6 +80,7 @@ class Asset(_Described):
     review_by: Date | None = None
     since: Date | None = None
     columns: dict[Name, Column] = field(default_factory=dict)
+    changes: tuple[ChangeNote, ...] = ()
 
     def __post_init__(self) -> None:
         has_edges = self.sources or any(column.sources for column in self.columns.values())
@@ -92,6 +103,9 @@ def manual_lineage(path: Path) -> DeclaredLineage:
         place = {"line": file.line("assets", index), "valid_from": since}
         lineage.descriptions += (row._replace(**place) for row in _descriptions(asset))  # type: ignore[arg-type]
         lineage.designed_edges += (row._replace(**place) for row in dict.fromkeys(_edges(asset)))  # type: ignore[arg-type]
+        for number, note in enumerate(asset.changes):
+            row = ChangeNoteRow(asset.name, note.column, Day(day_of(note.date)), note.reason, note.migration)
+            lineage.change_notes.append(row._replace(line=file.line("assets", index, "changes", number)))
     return lineage
 
 

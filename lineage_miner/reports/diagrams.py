@@ -109,9 +109,9 @@ def _label(box: Box) -> str:
     return clean(box.label or box.name, _LONGEST_LABEL)
 
 
-def as_mermaid(boxes: Sequence[Box], arrows: Sequence[Arrow]) -> Diagram:
-    """As many of the first boxes as Mermaid will draw."""
-    count = min(len(boxes), _MERMAID_MOST_ARROWS)
+def as_mermaid(boxes: Sequence[Box], arrows: Sequence[Arrow], most: int = _MERMAID_MOST_ARROWS) -> Diagram:
+    """As many of the first boxes as are wanted and Mermaid will draw."""
+    count = min(len(boxes), most)
     while True:
         part = _first(count, boxes, arrows)
         text = _mermaid(part)

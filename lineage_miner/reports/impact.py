@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sized
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 
 from lineage_miner.core.wording import clean, counted, listed
-from lineage_miner.questions.impact.reach import EFFECTS, Affected, Impact
+from lineage_miner.questions.impact.reach import EFFECTS, SAME, Affected, Impact
 from lineage_miner.reports import markup
+from lineage_miner.reports.diagrams import as_mermaid
 from lineage_miner.reports.markup import code, prose
 from lineage_miner.reports.rows import Line, Row, dotted
+from lineage_miner.reports.svg import Arrow, Box
 from lineage_miner.reports.terminal import MOST_GAPS, difference, gap_in_words
 
 NO_OWNER = "No owner known"
@@ -24,7 +27,7 @@ _STYLES = {
 }
 _MOST_CHANGES, _MOST_OWNERS, _MOST_OF_AN_OWNER, _LONGEST_PATH = 30, 12, 12, 5
 """A forge refuses a comment of more than 65,536 characters."""
-_MOST_BLOCKING, _LONGEST_DOUBT = 3, 800
+_MOST_BLOCKING, _MOST_LEADING, _MOST_BOXES, _LONGEST_DOUBT, _LONGEST_COMMANDS = 3, 8, 30, 800, 4000
 
 
 def headline(impact: Impact) -> str:
@@ -75,6 +78,8 @@ def as_lines(impact: Impact) -> Iterator[Line]:
             effect = row["effect"]
             yield [(f"  {effect:<9}", _STYLES[effect]), (_name(row), ""), (f"  {_about(row)}", "dim")]
             yield [(" " * 11 + " → ".join([*row["path"][:-1], _name(row)]), "dim")]
+    ending = [*(f"To rebuild: {command}" for command in _commands(impact)), *_held_against(impact)]
+    yield from [[]] * bool(ending) + [[(line, "")] for line in ending]
 
 
 def _name(row: Affected) -> str:
@@ -94,29 +99,78 @@ def _about(row: Affected) -> str:
 
 
 def as_markdown(impact: Impact, footnote: str) -> str:
-    blocks = ["## Lineage impact", f"**{prose(headline(impact), None)}**"]
+    """A summary for a pull request: what breaks and whom to tell, and only then why."""
+    gravest = sorted(impact.affected, key=lambda row: list(EFFECTS).index(row["effect"]))
+    blocks = ["## Lineage impact", f"**{prose(headline(impact), None)}**", *_lead(gravest)]
     caveats = [*(prose(each, _LONGEST_DOUBT) for each in impact.doubts), *(code(each, 300) for each in impact.assumed)]
     blocks += ["\n".join(f"- {caveat}" for caveat in caveats[:_MOST_CHANGES])] * bool(caveats)
-    if impact.changes:
-        changes = sorted(impact.changes, key=lambda change: not change["breaking"])
+    owners = list(dict.fromkeys(row["owner"] for row in gravest))
+    for owner in owners[:_MOST_OWNERS]:
+        affected = [row for row in gravest if row["owner"] == owner]
+        blocks.append(f"### Tell {code(owner, 80)}" if owner else f"### {NO_OWNER}")
+        blocks.append(markup.table(["What", "Type", "Effect", "Through"], [*map(_row, affected[:_MOST_OF_AN_OWNER])]))
+        blocks += _more(len(affected) - _MOST_OF_AN_OWNER, "row")
+    blocks += _more(len(owners) - _MOST_OWNERS, "owner")
+    blocks += ["### How it spreads", _fenced(_diagram(gravest), "mermaid")] if gravest else []
+    if changes := sorted((c for c in impact.changes or () if c["change"] != SAME), key=lambda c: not c["breaking"]):
         breaking = "no: nothing uses it" if impact.verdict == "harmless" else "**yes**"
         rows = [_change_row(change, breaking) for change in changes[:_MOST_CHANGES]]
         blocks += ["### What changes", markup.table(["Where", "Change", "Breaking", "Before", "After"], rows)]
         blocks += _more(len(changes) - _MOST_CHANGES, "change")
-    owners = [(owner, list(rows)) for owner, rows in groupby(impact.affected, itemgetter("owner"))]
-    for owner, affected in owners[:_MOST_OWNERS]:
-        gravest = sorted(affected, key=lambda row: list(EFFECTS).index(row["effect"]))
-        blocks.append(f"### Tell {code(owner, 80)}" if owner else f"### {NO_OWNER}")
-        blocks.append(markup.table(["What", "Type", "Effect", "Through"], [*map(_row, gravest[:_MOST_OF_AN_OWNER])]))
-        blocks += _more(len(affected) - _MOST_OF_AN_OWNER, "row")
-    blocks += _more(len(owners) - _MOST_OWNERS, "owner")
+    if commands := "\n".join(_commands(impact)):
+        is_short = len(commands) <= _LONGEST_COMMANDS
+        blocks += [
+            "### What to rebuild",
+            _fenced(commands, "sh") if is_short else "`--format json` has it as `select`.",
+        ]
     if impact.gaps:
         blocks += [
             "### Gaps that could change this",
             "\n".join(f"- {prose(gap_in_words(g))}" for g in impact.gaps[:MOST_GAPS]),
         ]
         blocks += _more(len(impact.gaps) - MOST_GAPS, "gap")
-    return "\n\n".join([*blocks, prose(footnote)]) + "\n"
+    return "\n\n".join([*blocks, prose(" ".join([*_held_against(impact), footnote]), None)]) + "\n"
+
+
+def _lead(gravest: list[Affected]) -> list[str]:
+    lines = []
+    for words, effects in (("Breaks", ("refused", "breaks")), ("Goes stale", ("stale",))):
+        names = [row["consumer"] or row["object"] or row["asset"] for row in gravest if row["effect"] in effects]
+        lines += [(words, names)]
+    lines.append(("Tell", [row["owner"] for row in gravest if row["owner"]]))
+    listings = ((words, [code(name, 80) for name in dict.fromkeys(names)]) for words, names in lines if names)
+    return list(filter(None, ["\n".join(f"- {words}: {listed(names, _MOST_LEADING)}" for words, names in listings)]))
+
+
+def _diagram(gravest: list[Affected]) -> str:
+    """The paths to what is affected. Where they are too many, those to the gravest effects."""
+    boxes: dict[str, Box] = {}
+    arrows: dict[Arrow, None] = {}
+    for row in gravest:
+        path = [*row["path"][:-1], f"consumer {row['consumer']}" if row["consumer"] else row["path"][-1]]
+        for place, name in enumerate(path):
+            boxes.setdefault(name, Box(name, "asset" if place else "focus"))
+        label = f"{_name(row)}{' breaks' * (row['effect'] == 'breaks')}"
+        if row["consumer"] or not boxes[path[-1]].label:
+            boxes[path[-1]] = Box(path[-1], "consumer" if row["consumer"] else boxes[path[-1]].role, label)
+        arrows |= dict.fromkeys(Arrow(*ends, "solid") for ends in pairwise(path))
+    short = [box._replace(label=clean(box.label or box.name, 80)) for box in boxes.values()]
+    return as_mermaid(short, list(arrows), _MOST_BOXES).text
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = markup.longer_backticks(text, 3)
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _commands(impact: Impact) -> Iterator[str]:
+    for option, names in (("--full-refresh ", impact.full_refresh), ("", impact.select)):
+        if names and (option or names != impact.full_refresh):
+            yield f"dbt build {option}--select {shlex.join(map(clean, names.split(' ')))}"
+
+
+def _held_against(impact: Impact) -> list[str]:
+    return [f"Compared with {impact.base}."] * bool(impact.base)
 
 
 def _change_row(change: Row, breaking: str) -> str:

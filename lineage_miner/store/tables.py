@@ -515,6 +515,63 @@ class DesignGapRow(NamedTuple):
     row_id: int = 0
 
 
+class ChangeNoteRow(NamedTuple):
+    """Why an asset or a column was changed, and what its readers are to do."""
+
+    asset: str
+    column: str | None
+    date: Day
+    reason: ProseWithNames
+    migration: ProseWithNames | None
+    system: str | None = None
+    line: int | None = None
+    valid_from: Time | None = None
+    valid_to: Time | None = None
+    file: str = ""
+    origin: str = ""
+    row_id: int = 0
+
+
+class DbtNodeRow(NamedTuple):
+    """One node of a mined dbt manifest, as another manifest is compared with it."""
+
+    node: str
+    kind: str
+    """dbt's type of resource; or `macro`, for one that bears on the whole project."""
+    materialized: str | None
+    relation: str
+    """Its name in the queries that read it."""
+    asset: str | None
+    place: str
+    """What the project says of its name, whatever the target."""
+    parents: list[str]
+    checksum: str
+    """A hash of its whole template, its macros and its settings."""
+    uses_variables: bool
+    text: str | None = None
+    """The shape of its query."""
+    stable_text: str | None = None
+    """The same without what varies from one target or run to another. `digests` are of its literals."""
+    digests: str | None = None
+    key_id: str | None = None
+    source: str | None = None
+    """A keyed digest of its template and macros, without comments and layout."""
+    compiled: str | None = None
+    """One of its query."""
+    varying: str | None = None
+    """One of the source of what varies."""
+    incremental: str | None = None
+    """One of what its variables came to in the branches for incremental runs."""
+    settings: list[str] | None = None
+    """Each as its name, `=` and a keyed digest."""
+    line: int | None = None
+    valid_from: Time | None = None
+    valid_to: Time | None = None
+    file: str = ""
+    origin: str = ""
+    row_id: int = 0
+
+
 class SketchRow(NamedTuple):
     """One scan of one table. The last row for an asset is the one that counts."""
 
@@ -628,6 +685,8 @@ DESIGN_TABLES: dict[str, type] = {
     "designed_edges": DesignedEdgeRow,
     "descriptions": DescriptionRow,
     "design_gaps": DesignGapRow,
+    "change_notes": ChangeNoteRow,
+    "dbt_nodes": DbtNodeRow,
 }
 """Filled by code and declarations. A file ends the rows of its `origin` that it lacks; `row_id` is a row's hash."""
 HINT_TABLES: dict[str, type] = {"sketches": SketchRow, "hints": HintRow}

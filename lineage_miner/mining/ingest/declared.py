@@ -19,6 +19,7 @@ from lineage_miner.store.frames import frame_of
 from lineage_miner.store.tables import DESIGN_TABLES
 
 _SUBJECTS = {"designed_edges": "target", "descriptions": "asset", "design_gaps": "detail"}
+_SUBJECTS |= {"change_notes": "asset", "dbt_nodes": "node"}
 
 
 def add_declared(draft: Draft, declared: list[DeclaredLineage], folders: list[str], pseudonyms: Pseudonyms) -> str:

@@ -89,7 +89,7 @@ def survey(config: Config, *, on_cluster: bool = False) -> Survey:
         if isinstance(place, Source) and place.format == "auto" and (code := set(code_among(unread))):
             from lineage_miner.declared.lineage import declared_lineage_in  # the parser is slow to load
 
-            declared.extend(declared_lineage_in(sorted(code), place))
+            declared.extend(declared_lineage_in(sorted(code), place, key if key.lasts else None))
         files, others = layouts_of([path for path in unread if path not in code], place)
         is_empty = not (files or done or code)
         for path, error in others.items():

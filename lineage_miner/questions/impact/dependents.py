@@ -58,11 +58,13 @@ class Written(NamedTuple):
 class Successors:
     """Which of today's jobs a proposal drops or rewrites, which may fix what it would otherwise break."""
 
-    def __init__(self, changes: Iterable[tuple[Script, Row]]) -> None:
+    def __init__(self, changes: Iterable[tuple[Script, Row]], judged: Collection[str] = ()) -> None:
+        """`judged` are the jobs whose new code is checked elsewhere, as a dbt project's is."""
+        self.judged = judged
         self._gone: set[str] = set()
         self._scripts: dict[tuple[str, str | None], Script] = {}
         """By asset and job. There is no job where no log shows the asset being written."""
-        self.fixed: set[str | None] = set()
+        self.fixed: set[str | None] = set(judged)
         """The jobs whose reads of today no longer count."""
         for script, change in changes:
             asset, job = change["asset"], change["job"]
@@ -79,7 +81,7 @@ class Successors:
         return self._scripts.get((asset, job))
 
     def ends(self, asset: str, job: str | None) -> bool:
-        return asset in self._gone or self.of(asset, job) is not None
+        return asset in self._gone or job in self.judged or self.of(asset, job) is not None
 
     def still_uses(self, near: Node, hop: Hop, far: Node) -> bool:
         script = self.of(far.asset, None if hop.method == SQL_CODE else hop.job)
@@ -181,6 +183,8 @@ class KnockOn:
         """Each writer, with whether it would fail. A text says what that rests on."""
         is_gone = alteration == "dropped" and node.column is None  # so that even a job's DROP would fail
         for written in self._running(node.asset, (*FILLING, "drop")) if is_gone else self._running(node.asset):
+            if written.job in self._successors.judged:
+                continue
             script = self._successors.of(node.asset, written.job)
             if script is None and is_plan(text := written.statement.text):
                 name = written.made_by if written.made_by and written.job == node.asset else written.job

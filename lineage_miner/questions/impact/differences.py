@@ -31,6 +31,7 @@ from lineage_miner.questions.impact.dependents import running_statements
 from lineage_miner.questions.impact.dry_run import Script
 from lineage_miner.questions.impact.literals import literal_changes
 from lineage_miner.questions.impact.outcomes import Outcome
+from lineage_miner.questions.impact.reach import SAME
 from lineage_miner.store.selections import Among, during
 
 _WRITES = ("delete", "insert", "merge", "truncate", "update")
@@ -84,7 +85,7 @@ def differences(snapshot: Snapshot, asset: str, outcome: Outcome, script: Script
         script.doubts += doubts
         yield from (change._replace(job=job) for change in (*of_the_text, *of_literals))
         if not (found or of_the_text or of_literals):
-            words = "not known whether its literals are those that run" if doubts else "the same as what runs"
+            words = "not known whether its literals are those that run" if doubts else SAME
             yield Change(None, "logic", "changed", words, False, job=job)
 
 

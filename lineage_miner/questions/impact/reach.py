@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, TypedDict
@@ -23,9 +23,10 @@ EFFECTS: dict[Effect, str] = {
     "values": "its values may change",
     "rows": "its rows may change",
     "possible": "may use it: the logs do not tell its columns",
-    "stale": "is not refreshed if a job above it fails",
+    "stale": "goes stale: a job above it fails or is gone",
 }
 """Each effect in words, the gravest first."""
+SAME = "the same as what runs"
 
 
 class Affected(TypedDict):
@@ -57,7 +58,13 @@ class Impact:
     doubts: list[str] = field(default_factory=list)
     """What keeps it from being shown harmless."""
     assumed: list[str] = field(default_factory=list)
-    """The assumptions of the configuration without which there would be more doubts."""
+    """The assumptions without which there would be more doubts."""
+    base: str | None = None
+    """For a dbt manifest: what it was held against, in words."""
+    select: str | None = None
+    """The dbt selector of the least that must be built again."""
+    full_refresh: str | None = None
+    """That of the incremental models among them whose old rows or columns would otherwise stay."""
 
     @property
     def verdict(self) -> Literal["affects", "inconclusive", "harmless"]:
@@ -82,6 +89,8 @@ class Proposal(NamedTuple):
     dependents: Collection[Dependent] = ()
     parents: Mapping[str, Parent] = {}
     """The tables that lose the rows of a partition or a child."""
+    stale: Collection[Node] = ()
+    """The tables that stay, and are no longer refreshed."""
 
 
 def impact(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal = Proposal()) -> Impact:  # noqa: B008
@@ -95,12 +104,14 @@ def impact(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal = P
     starts = [*changed, *proposal.removed]
     claims: dict[Claim, set[str]] = {
         "dependents": {node.asset for node in (*proposal.removed, *proposal.held)},
-        "readers": {node.asset for node in changed} | {asset for asset, _, _ in once} | {*proposal.parents},
+        "readers": {node.asset for node in (*changed, *proposal.stale)}
+        | {asset for asset, _, _ in once}
+        | {*proposal.parents},
         "writers": {*proposal.redefined},
     }
     columns = {*starts, *proposal.held} if any(node.column for node in starts) else ()
     doubted = together([snapshot.doubts.of(assets, claim, columns=columns) for claim, assets in claims.items()])
-    return Impact(sorted(once.values(), key=_order), doubted.gaps, doubts=doubted.sentences, assumed=doubted.assumed)
+    return Impact(in_order(once.values()), doubted.gaps, doubts=doubted.sentences, assumed=doubted.assumed)
 
 
 def _reached(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal) -> list[Affected]:
@@ -140,7 +151,8 @@ def _reached(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal) 
     stale |= {Node(hop.far): _step(cause, hop) for cause, hop in proposal.failing if cause.column}
     stale |= {Node(view): _step(cause, Hop(view)) for view, cause in views.items() if Node(view) not in lost}
     told = {(row["asset"], row["consumer"]) for row in rows}
-    later = _affected(snapshot, (), lost | onward(stale), of_a_failure) if stale else ()
+    later = [*_affected(snapshot, (), lost | onward(stale), of_a_failure)] if stale else []
+    later += _affected(snapshot, proposal.stale, reach(proposal.stale), lambda *_: "stale")
     return rows + [row for row in later if (row["asset"], row["consumer"]) not in told]
 
 
@@ -204,6 +216,11 @@ def _affected(
             "depth": len(path), "how": None, "expression": None, "job": None,
             "dormant": False, "last_read": read.last_seen, "path": [*path, read.consumer], "object": None,
         }  # fmt: skip
+
+
+def in_order(rows: Iterable[Affected]) -> list[Affected]:
+    """Some rows by owner, the nearest first."""
+    return sorted(rows, key=_order)
 
 
 def _order(row: Affected) -> tuple[object, ...]:

@@ -1,0 +1,1 @@
+"""The review of a dbt manifest: each node is held against production's, parents first."""
