@@ -30,7 +30,9 @@ class Label(NamedTuple):
         if self.column is None:
             return [self.asset]
         own = [name for name in columns if name == self.column or (self.is_pattern and matches([self.column], name))]
-        return own + [self.column] * (STAR in columns)
+        column, dot, _ = self.column.partition(".")  # it may be a field of that one
+        has_it = not own and bool(dot) and is_literal(column) and column.lower() in map(str.lower, columns)
+        return own + [self.column] * (STAR in columns or has_it)
 
 
 class DeclaredAssets:

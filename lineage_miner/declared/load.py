@@ -18,6 +18,7 @@ from pydantic import BeforeValidator
 from lineage_miner.assets.locations import cleaned, dataset_at
 from lineage_miner.assets.matching import escaped
 from lineage_miner.core.errors import ConfigError
+from lineage_miner.core.fields import path_of
 from lineage_miner.core.model import asset_name
 from lineage_miner.core.yaml import Place, YamlFile, to_date
 from lineage_miner.declared.dbt import from_manifest
@@ -152,14 +153,19 @@ def _owner(team: _Team) -> str | None:
 
 
 def _classified(table: _Element) -> dict[str, str]:
-    """The labels of each column. A struct or an array is one column, with those of all its fields."""
+    """The labels of each column, and of each field under its dotted name. An array has those of its items."""
+    found: dict[str, list[str]] = {}
 
-    def labels(element: _Element | _Items) -> list[str]:
-        own = [element.classification] if element.classification else []
-        return own + [label for inner in (*element.properties, element.items) if inner for label in labels(inner)]
+    def add(element: _Element | _Items, name: str) -> None:
+        if element.classification and name:
+            found.setdefault(name, []).append(element.classification)
+        if element.items:
+            add(element.items, name)
+        for inner in element.properties:
+            add(inner, path_of(name, escaped(inner.physicalName or inner.name)))
 
-    found = {escaped(column.physicalName or column.name): labels(column) for column in table.properties}
-    return {column: ", ".join(dict.fromkeys(each)) for column, each in found.items() if each}
+    add(table, "")
+    return {column: ", ".join(dict.fromkeys(each)) for column, each in found.items()}
 
 
 def _ends(file: YamlFile, contract: _Contract) -> tuple[dict[str, date], list[str]]:

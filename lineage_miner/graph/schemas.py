@@ -22,10 +22,15 @@ _NAMING_COLUMNS = (("columns", "column"), ("schemas", "columns"))
 
 def own_columns(store: StoreReader, asset: str, moment: datetime | None) -> list[str]:
     """An asset's columns in order, as far as a definition or a catalog export gave them."""
-    if places := _places_in_schemas(store).get(asset):
-        intervals = (store.table("schemas").slice(place, 1).to_pylist()[0] for place in places)
-        return next((row["columns"] for row in intervals if is_valid_at(row, moment)), [])
-    return []
+    interval = own_schema(store, asset, moment)
+    return interval["columns"] if interval else []
+
+
+def own_schema(store: StoreReader, asset: str, moment: datetime | None) -> Row | None:
+    """The row of `schemas` that held for an asset."""
+    places = _places_in_schemas(store).get(asset, ())
+    intervals = (store.table("schemas").slice(place, 1).to_pylist()[0] for place in places)
+    return next((row for row in intervals if is_valid_at(row, moment)), None)
 
 
 @once_per_store

@@ -27,7 +27,7 @@ from lineage_miner.store.reader import StoreReader
 
 _FIELDS = {
     "edges": "source target job method dormant shape_id".split(),
-    "column_edges": "source source_column target target_column how expression masked job method dormant".split(),
+    "column_edges": "source source_column target target_column how expression masked job method dormant fields".split(),
 }
 _OF_AN_INTERVAL = ["valid_from", "valid_to", "ended_by"]
 _OF_THE_PAST = ["valid_from", "last_seen", "dormant_from", "silences"]

@@ -35,6 +35,8 @@ class Hop(NamedTuple):
     valid_to: datetime | None = None
     ended_by: str | None = None
     shape_id: int | None = None
+    fields: str | None = None
+    """As in `column_edges`. It is always given."""
 
 
 class Step(NamedTuple):

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from lineage_miner.attribution.precedence import reads_what_is_there
 from lineage_miner.core.model import STAR
+from lineage_miner.graph.fields import Fields, paths_in
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.walk import Row
@@ -29,6 +30,13 @@ class Reading(NamedTuple):
     owner: str | None
     first_seen: datetime
     last_seen: datetime
+    paths: dict[str, datetime]
+    """Each part of the column that it needed, with the last time. There are none if it only passed through a `*`."""
+
+    def of(self, fields: Fields) -> Reading | None:
+        """This reading, as far as it needed what a walk has reached of its column."""
+        times = [time for path, time in self.paths.items() if fields.touches(self.node, path)]
+        return self._replace(last_seen=max(times)) if times else None
 
 
 def readers(
@@ -73,10 +81,12 @@ def _readers(
     latest: dict[tuple[Node, str], Reading] = {}
     for node, row in sorted(found, key=lambda each: each[1]["last_seen"]):
         if (end := stopped.get((node.asset, row["consumer"]))) is None or end < row["last_seen"]:
-            tool = row["tool"]
-            latest[node, row["consumer"]] = Reading(
-                node, row["consumer"], tool, owner(*map(row.get, WHO)), row["first_seen"], row["last_seen"]
-            )
+            key, times = (node, row["consumer"]), (row["first_seen"], row["last_seen"])
+            last_seen: datetime = row["last_seen"]
+            paths = dict.fromkeys(paths_in(row, node.column), last_seen)
+            if earlier := latest.get(key):
+                times, paths = (min(earlier.first_seen, times[0]), times[1]), earlier.paths | paths
+            latest[key] = Reading(*key, row["tool"], owner(*map(row.get, WHO)), *times, paths)
     return list(latest.values())
 
 
@@ -87,7 +97,7 @@ def _reads(snapshot: Snapshot, assets: Collection[str], columns: Collection[str 
         where += [Between("day", None, moment.date()), Between("first_seen", None, moment)] if moment else []
         who = WHO if snapshot.declarations else ["consumer", "tool", "client"]
         reads = snapshot.store.totals(
-            "reads", ["asset", "column", "via", *who], {"first_seen": "min", "last_seen": "max"}, where
+            "reads", ["asset", "column", "fields", "via", *who], {"first_seen": "min", "last_seen": "max"}, where
         )
         for row in reads.filter(pc.equal(pc.list_value_length(reads["via"]), 0)).to_pylist():
             yield row | {"last_seen": min(row["last_seen"], moment)} if moment else row

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from lineage_miner.assets.matching import PatternIndex, is_literal, matches
 from lineage_miner.assets.names import without_system
 from lineage_miner.core.errors import ConfigError
+from lineage_miner.core.fields import overlap, path_of
 from lineage_miner.core.model import STAR, sensitive_labels
 from lineage_miner.graph.coverage import statement_texts
+from lineage_miner.graph.fields import Fields, column_of, is_listed, missing_field, node_or_field
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.relevant_gaps import gap_of_a_name
 from lineage_miner.graph.retained_values import STILL, RetainedValues
@@ -68,6 +70,7 @@ class _Stay(NamedTuple):
     """The time for which a place had the values. One that has them no more is not listed, but its readers are."""
 
     place: Place
+    fields: Fields
     until: datetime = STILL
     is_over: bool = False
 
@@ -75,7 +78,7 @@ class _Stay(NamedTuple):
 def sensitive(snapshot: Snapshot, name: str | None = None, label: str | None = None) -> Spread:
     """The places that labelled columns reach: all, or those of one asset or label. A named column needs no label."""
     snapshot.require_logs()
-    node, caution = (None, None) if name is None else snapshot.node(name)
+    node, caution = (None, None) if name is None else node_or_field(snapshot, name)
     stays = list(_Spreading(snapshot, _origins(snapshot, node, label)).stays())
     places = [*(stay.place for stay in stays if not stay.is_over), *_readers(snapshot, stays)]
     places.sort(key=lambda p: (p["label"], p["origin"], p["depth"], p["asset"], p["column"] or "", p["consumer"] or ""))
@@ -88,13 +91,17 @@ def sensitive(snapshot: Snapshot, name: str | None = None, label: str | None = N
 def _readers(snapshot: Snapshot, stays: list[_Stay]) -> Iterator[Place]:
     """The consumers that read a place while it had the values, other than the jobs that carry them on."""
     by_node = defaultdict(list)
-    for place, until, is_over in stays:
-        if place["status"] != "stopped":
-            by_node[Node(place["asset"], place["column"])].append((place, until, is_over))
+    for stay in stays:
+        if stay.place["status"] != "stopped":
+            by_node[Node(stay.place["asset"], stay.place["column"])].append(stay)
     jobs = {(stay.place["origin"], stay.place["job"]) for stay in stays}
-    for read in readers(snapshot, by_node, ()):
-        for place, until, is_over in by_node[read.node]:
-            if (place["origin"], read.consumer) not in jobs and read.first_seen < until:
+    for reading in readers(snapshot, by_node, ()):
+        for place, fields, until, is_over in by_node[reading.node]:
+            if (
+                (read := reading.of(fields))
+                and (place["origin"], read.consumer) not in jobs
+                and read.first_seen < until
+            ):
                 yield {
                     **place, "consumer": read.consumer, "type": read.tool or "consumer", "owner": read.owner,
                     "status": "possible" if place["status"] == "possible" and not is_over else "reads",
@@ -127,11 +134,21 @@ def _labelled(snapshot: Snapshot) -> dict[Node, set[str]]:
         found: list[str | None] = [written or STAR]
         if written and is_pattern:
             found = [column for column in columns[asset] if matches([written], column)]
+            found = found or [*_fields_matching(snapshot, asset, written, columns[asset])]
             if is_literal(written) and snapshot.has_unknown_columns(asset):
                 found = found or [written.lower()]  # no log names it, but it may be behind a `select *`
         for column in found if sensitive_labels(label) else ():
             labels[Node(asset, column)] |= sensitive_labels(label)
     return dict(labels)
+
+
+def _fields_matching(snapshot: Snapshot, asset: str, pattern: str, columns: Collection[str | None]) -> Iterator[str]:
+    """The fields that a dotted pattern means. From a wildcard after the column on, it means all that is there."""
+    start, *rest = pattern.split(".")
+    path = path_of(*takewhile(is_literal, rest)).lower()
+    for column in (column for column in columns if rest and column and matches([start], column)):
+        if is_literal(start) or (path and is_listed(snapshot, Node(asset, path_of(column, path)))):
+            yield path_of(column, path)
 
 
 def _stray_labels(snapshot: Snapshot) -> Iterator[str]:
@@ -151,7 +168,9 @@ def _stray_labels(snapshot: Snapshot) -> Iterator[str]:
                 if STAR in columns and not is_literal(pattern):
                     yield f"{where} has columns that are not known, and {pattern} may match them"
                 elif STAR not in columns and not any(matches([pattern], column) for column in columns):
-                    yield f"{where} has no column {pattern}"
+                    fields = [Node(a, f) for a in meanings[0] for f in _fields_matching(snapshot, a, pattern, columns)]
+                    yield from filter(None, (missing_field(snapshot, field) for field in fields))
+                    yield from () if fields else [f"{where} has no column {pattern}"]
     yield from (gap["detail"] for gap in snapshot.tracer.declared_edges.gaps() if gap["reason"] == "unknown_name")
 
 
@@ -269,7 +288,7 @@ def _origins(snapshot: Snapshot, node: Node | None, label: str | None) -> dict[N
     known = _labelled(snapshot)
     origins = known
     if node and node.column:
-        origins = {node: known.get(node, set()) | known.get(Node(node.asset, STAR), set())}
+        origins = _labelled_in(snapshot, node, known)
     elif node:
         origins = {each: labels for each, labels in known.items() if each.asset == node.asset}
     if node and not any(origins.values()):
@@ -285,9 +304,20 @@ def _origins(snapshot: Snapshot, node: Node | None, label: str | None) -> dict[N
     return wanted
 
 
+def _labelled_in(snapshot: Snapshot, node: Node, known: dict[Node, set[str]]) -> dict[Node, set[str]]:
+    """A column or a field with the labels that it has as a whole, and the labelled fields within it."""
+    (column, paths), found = column_of(snapshot, node), {node: set(known.get(Node(node.asset, STAR), ()))}
+    for other in (other for other in known if other.asset == node.asset):
+        its_column, its_paths = column_of(snapshot, other)
+        if its_column == column and overlap(min(its_paths), min(paths)):
+            found.setdefault(other if len(min(its_paths)) > len(min(paths)) else node, set()).update(known[other])
+    return found
+
+
 class _Spreading:
     def __init__(self, snapshot: Snapshot, origins: dict[Node, set[str]]) -> None:
-        self._snapshot, self._origins, self._retained = snapshot, origins, RetainedValues(snapshot, origins)
+        self._snapshot, self._origins = snapshot, origins
+        self._retained = RetainedValues(snapshot, Fields(snapshot, origins).columns(origins))
         self._tokenisers = _tokenisers_by_label(snapshot)
 
     def stays(self) -> Iterator[_Stay]:
@@ -297,44 +327,56 @@ class _Spreading:
 
     def containing(self, origins: list[Node], label: str) -> set[Node]:
         """The places that contain values of any of these columns."""
-        stopping = self._tokenisers(label).stopping
-        return self._present(self._retained.reach(origins, lambda near, hop, far: not stopping(near.asset, hop))[1])
+        stopping, fields = self._tokenisers(label).stopping, Fields(self._snapshot, origins)
+
+        def carries(near: Node, hop: Hop, far: Node) -> bool:
+            return not stopping(near.asset, hop) and fields.passes(near, hop, far)
+
+        return self._present(fields.settled(lambda: self._retained.reach(fields.columns(origins), carries))[1])
 
     def _present(self, until: dict[Node, datetime]) -> set[Node]:
         return {node for node, end in until.items() if end == STILL and node.asset not in self._snapshot.absent}
 
-    def _of(self, origin: Node, label: str) -> Iterator[_Stay]:
-        snapshot, stopping = self._snapshot, self._tokenisers(label).stopping
+    def _of(self, labelled: Node, label: str) -> Iterator[_Stay]:
+        snapshot, stopping, fields = (
+            self._snapshot,
+            self._tokenisers(label).stopping,
+            Fields(self._snapshot, [labelled]),
+        )
+        [origin] = fields.columns([labelled])
         stops: dict[Node, tuple[Node, Hop]] = {}
 
         def carries(near: Node, hop: Hop, far: Node) -> bool:
-            if stopping(near.asset, hop) and hop.valid_to is None:
+            if stopping(near.asset, hop) and hop.valid_to is None and fields.carried(near, hop, far):
                 stops[far] = near, hop
-            return not stopping(near.asset, hop)
+            return not stopping(near.asset, hop) and fields.passes(near, hop, far)
 
-        reached, until = self._retained.reach([origin], carries)
-        bare = snapshot.tracer_of_the_past.values_of([origin], lambda near, hop, far: not hop.masked and far in until)
+        def is_bare(near: Node, hop: Hop, far: Node) -> bool:
+            return not hop.masked and far in until and bool(fields.carried(near, hop, far))
+
+        reached, until = fields.settled(lambda: self._retained.reach([origin], carries))
+        bare = snapshot.tracer_of_the_past.values_of([origin], is_bare)
 
         def place(node: Node, hop: Hop, path: list[Node], status: str) -> Place:
             kind = snapshot.type(node.asset)
             return {
-                "label": label, "origin": str(origin), "asset": node.asset, "column": node.column, "consumer": None,
+                "label": label, "origin": str(labelled), "asset": node.asset, "column": node.column, "consumer": None,
                 "type": _TYPES.get(kind or "", kind), "owner": snapshot.owner(node.asset), "status": status,
                 "masked": node != origin and node not in bare and status != "stopped", "depth": len(path) - 1,
-                "job": hop.job, "expression": hop.expression, "last_read": None, "path": list(map(str, path)),
+                "job": hop.job, "expression": hop.expression, "last_read": None, "path": list(map(fields.name, path)),
             }  # fmt: skip
 
         present = self._present(until)
         if origin in present:
-            yield _Stay(place(origin, Hop(""), [origin], "labelled"))
+            yield _Stay(place(origin, Hop(""), [origin], "labelled"), fields)
         for node, step in reached.items():
             path = path_to(node, reached)
             yield _Stay(
-                place(node, step.hop, path, _status(path, reached)), until.get(node, STILL), node not in present
+                place(node, step.hop, path, _status(path, reached)), fields, until.get(node, STILL), node not in present
             )
         for node, (near, hop) in stops.items():
             if near in present and node not in present:
-                yield _Stay(place(node, hop, [*path_to(near, reached), node], "stopped"))
+                yield _Stay(place(node, hop, [*path_to(near, reached), node], "stopped"), fields)
 
 
 def _status(path: list[Node], reached: Reached) -> str:

@@ -36,10 +36,10 @@ from lineage_miner.parse.ir import (
     Use,
     Value,
     Write,
-    reference,
 )
 from lineage_miner.parse.plans.expressions import SORTED_BY
-from lineage_miner.parse.plans.masking import INPUT, Group, grouped
+from lineage_miner.parse.plans.fields import NAMED, Steps, steps_by_use
+from lineage_miner.parse.plans.masking import INPUT, KEEP_VALUE, Group, grouped
 from lineage_miner.parse.plans.shapes import with_queries
 from lineage_miner.parse.sql import analysis as sql
 from lineage_miner.parse.sql.queries.expressions import HIDES_VALUE
@@ -51,10 +51,6 @@ _AGGREGATES = frozenset(
     "median min min_by mode percentile percentile_approx percentile_cont percentile_disc pivotfirst regr_avgx "
     "regr_avgy regr_count regr_intercept regr_r2 regr_slope skewness some std stddev stddev_pop stddev_samp "
     "string_agg sum try_avg try_sum var_pop var_samp variance".split()
-)
-_KEEP_VALUE = frozenset(
-    "union outer empty2null knownnotnull knownnullable assertnotnull knownfloatingpointnormalized "
-    "normalizenanandzero toprettystring".split()
 )
 _ROLES: dict[str, How] = {
     **dict.fromkeys(("windowspecdefinition", "rank", "dense_rank", "percent_rank"), "window"),
@@ -81,7 +77,7 @@ def _uses_in(text: str) -> list[_InputUse]:
 
 def _uses(group: Group, outer: How, is_masked: bool) -> Iterator[_InputUse]:
     name = group.name.lower()
-    is_plain = name in _KEEP_VALUE or (not name and len(group.terms) == 1)
+    is_plain = name in KEEP_VALUE or (not name and len(group.terms) == 1)
     usual = _ROLES.get(name) or ("aggregation" if name in _AGGREGATES else "copy" if is_plain else "transformation")
     if name == "exists" and any(isinstance(term, Group) and term.name == "lambdafunction" for term in group.terms):
         usual = "transformation"  # the function on arrays
@@ -115,8 +111,12 @@ class _Column(NamedTuple):
     """Datasets' columns, each with how it is used and whether it is masked."""
     text: str = "?"
 
-    def value(self) -> Value:
-        uses = tuple(Use((dataset, column), how, masked) for dataset, column, how, masked in sorted(self.uses))
+    def value(self, steps: Steps) -> Value:
+        uses = tuple(
+            Use((dataset, column), how, masked, step=step)
+            for dataset, column, how, masked in sorted(self.uses)
+            for step in steps.get((dataset, column), [None])
+        )
         return Value(uses, "" if all(use.how == "copy" for use in uses) else self.text)
 
 
@@ -149,6 +149,7 @@ class _Shape:
                 self._add_column(word, *rest.split(" ", 1))
             else:
                 self._lines.setdefault(word, []).append(rest)
+        self._steps = steps_by_use(self._lines.get("fields", ()))
 
     def _add_dataset(self, number: str, kind: str, name: str) -> None:
         if kind == "query":
@@ -190,18 +191,25 @@ class _Shape:
     def _named(self, gaps: list[Gap]) -> Iterator[Fetch]:
         """The reads of what the job names to no effect on its result, and of the views that it goes through."""
         named: dict[str, list[str]] = {number: [] for [number] in self._all("through")}
-        for number, column in self._all("names"):
-            named.setdefault(number, []).append(unquote(column))
+        steps = self._steps[NAMED]
+        for number, column in dict.fromkeys([*((n, unquote(name)) for n, name in self._all("names")), *steps]):
+            named.setdefault(number, []).append(column)
         for number, columns in named.items():
-            items = tuple(Item(None, reference(number, column)) for column in columns)
+            values = (_Column(frozenset([(number, column, "copy", False)])).value(steps) for column in columns)
+            items = tuple(Item(None, value) for value in values)
             yield Fetch(Select(items, self._relation(number, tuple(columns), gaps)))
 
     def _select(self, gaps: list[Gap]) -> Select:
         numbers = dict.fromkeys([*(number for [number] in self._all("from")), *self._read])
         relations = [self._relation(number, tuple(self._read.get(number, ())), gaps) for number in numbers]
-        outputs = [(unquote("".join(name)), self._columns[number].value()) for number, *name in self._all("set")]
+        outputs = [
+            (unquote("".join(name)), self._columns[number].value(self._steps[str(place)]))
+            for place, (number, *name) in enumerate(self._all("set"))
+        ]
         is_fetch = "fetch" in self._lines
-        clauses = [Clause(how, self._columns[number].value()) for how in HOWS for [number] in self._all(how)]
+        clauses = [
+            Clause(how, self._columns[number].value(self._steps[how])) for how in HOWS for [number] in self._all(how)
+        ]
         clauses += [Clause("unplaced", value) for name, value in outputs if not name and not is_fetch]
         items = tuple(Item(name or None, value) for name, value in outputs if name or is_fetch)
         return Select(

@@ -11,10 +11,15 @@ INPUT = "\0"
 _UNKNOWN_FUNCTION = "function"
 _MAX_NESTING = 200
 _TOKENS = re.compile(r"\0(?:\.[A-Za-z_]\w{0,127}(?![^\s.,)\]\[]))*|[^\s(),\[\]\0]*[(\[]|[)\],]|[^\s(),\[\]\0]+")
-_KEPT = frozenset(
+KEPT = frozenset(
     "if AND OR NOT IN INSET LIKE RLIKE CASE WHEN THEN ELSE END else ASC DESC distinct FILTER WHERE as div "
     "= <=> < <= > >= + - * / % & | ^ ~ << >> >>>".split()
 )
+KEEP_VALUE = frozenset(
+    "union outer empty2null knownnotnull knownnullable assertnotnull knownfloatingpointnormalized "
+    "normalizenanandzero toprettystring".split()
+)
+"""The functions that give their argument as it is."""
 _NEED_BRACKETS = ("if", "FILTER")
 _CHOOSES = re.compile(r"\b(?:if |FILTER |windowspecdefinition)\(")
 _CALLED = re.compile(r"-?(?:[A-Za-z_][\w.$]{0,127})?")
@@ -104,7 +109,7 @@ def _terms(group: Group) -> str:
 
 def _word(term: str | Group) -> str:
     if isinstance(term, str):
-        return term if term[0] == INPUT or term in _KEPT or term == "," else "?"
+        return term if term[0] == INPUT or term in KEPT or term == "," else "?"
     if not term.has_input:
         return "[?]" if term.opener == "[" and not term.name else "?"
     # In `concat(POINT(, x, ))` the inner call is two literals.

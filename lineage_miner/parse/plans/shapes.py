@@ -15,7 +15,7 @@ names @1 status
 `extended` text; and `cut` if that lacks names. `names` is a column that the job names to no effect, and `maybe` one
 that may have gone by a `*`. `through` is a relation that gives no rows itself, as a view, and `beneath` a table that
 is reached only through a view. `creates` is for a write that makes its target if that is absent, and `clone` for one
-that copies all the columns of its source.
+that copies all the columns of its source. `fields` is about nested columns; see `field_lines`.
 
 `joined left @2 #1=#3 #4` is a join, with the datasets on its right, its keys and its other conditions. `chooses` is
 any other way of picking rows, such as a limit. `writers.py` has the lines that say how it writes.
@@ -47,6 +47,7 @@ from lineage_miner.parse.plans.expressions import (
     Value,
     behind,
 )
+from lineage_miner.parse.plans.fields import field_lines
 from lineage_miner.parse.plans.literals import behind_lines
 from lineage_miner.parse.plans.masking import INPUT
 from lineage_miner.parse.plans.scans import METADATA_COLUMN
@@ -129,6 +130,8 @@ class _Writer:
         reached = set(self._definitions)
         uses += sorted({f"unplaced {self._value(v)}" for v in scanned if self._definition(v) not in reached})
         uses += self._named(rows) + self._doings(rows)
+        if not gaps:  # what a gap hides may use any field
+            uses += field_lines(rows, [column.value for column in columns], _clauses(rows), self._column_in_line)
         yield from (f"{number} {_described(dataset)}" for dataset, number in self._datasets.items())
         yield from head
         yield from (f"{number} {definition}" for definition, number in self._definitions.items())
@@ -154,7 +157,7 @@ class _Writer:
             values = set(behind(roots))
             found = {(v.dataset, v.text) for v in values if v.dataset and self._definition(v) not in self._definitions}
             found |= {(seen.view, c.name) for seen in views for c in seen.columns if c.value in values and c.name}
-            return {f"{self._dataset(dataset)} {_column(name)}" for dataset, name in sorted(found, key=repr)}
+            return {self._column_in_line(*column) for column in sorted(found, key=repr)}
 
         sure = columns([*rows.roots(), *(value for each in mentions if each.is_sure for value in each.values)])
         unsure = columns(value for each in mentions if not each.is_sure for value in each.values) - sure
@@ -164,6 +167,9 @@ class _Writer:
             + [f"maybe {column}" for column in unsure]
             + [f"beneath {self._dataset(table)} {self._dataset(view)}" for table, view in beneath]
         )
+
+    def _column_in_line(self, dataset: Dataset, name: str) -> str:
+        return f"{self._dataset(dataset)} {_column(name)}"
 
     def _use(self, word: str, value: Value, name: str = "") -> str:
         self.used.append((line := f"{word} {self._value(value)} {name}".rstrip(" "), value))

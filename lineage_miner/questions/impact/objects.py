@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from lineage_miner.core.dialects import Dialect
 from lineage_miner.core.model import CATALOG, PARENT_KINDS, STAR
 from lineage_miner.graph.edges import valid_at
+from lineage_miner.graph.fields import Fields, paths_in
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.schemas import dependencies, own_columns
 from lineage_miner.graph.snapshot import Snapshot
@@ -65,10 +66,12 @@ class Objects:
         self.renamed: set[Node] = set()
 
     def today(self, node: Node) -> list[Row]:
-        """The objects that name a table or a column."""
-        rows = self._rows(node.asset)
+        """The objects that name a table, a column or a field."""
+        rows, fields = self._rows(node.asset), Fields(self._snapshot, [node])
+        [column] = fields.columns([node])
         of_all = [row for row in rows if node.column and row["column"] == STAR and row["kind"] != "foreign_key"]
-        return [row for row in rows if row["column"] == node.column] + of_all
+        rows = [row for row in rows if row["column"] == column.column] + of_all
+        return [row for row in rows if any(fields.touches(column, path) for path in paths_in(row, column.column))]
 
     def on(self, node: Node, *on_drop: str) -> list[Row]:
         """Those of them that are still there, and to which a drop does one of these things."""
@@ -186,12 +189,13 @@ class Objects:
             for row in self.on(node, "refused", "loses_rows")
             if row["kind"] in (*VIEWS, *PARENT_KINDS, "generated_column")
         }
-        views = [Among("target", {asset for _, asset in held if self._snapshot.type(asset) == "view"})]
-        edges = (
-            valid_at(self._snapshot.store.select("edges", where=views), self._snapshot.moment).to_pylist()
-            if held
-            else []
-        )
-        logged = (edge for edge in edges if edge["method"] != CATALOG)
-        remade = {edge["target"] for edge in logged if edge["job"] != edge["target"] or edge["runs"] >= _LEAST_RUNS}
+        remade = self.remade({asset for _, asset in held if self._snapshot.type(asset) == "view"})
         return {(node, asset) for node, asset in held if asset not in remade}
+
+    def remade(self, views: Collection[str]) -> set[str]:
+        """Those of some views that a job makes again and again."""
+        if not views:
+            return set()
+        edges = valid_at(self._snapshot.store.select("edges", where=[Among("target", views)]), self._snapshot.moment)
+        logged = (edge for edge in edges.to_pylist() if edge["method"] != CATALOG)
+        return {edge["target"] for edge in logged if edge["job"] != edge["target"] or edge["runs"] >= _LEAST_RUNS}

@@ -49,6 +49,7 @@ def proposed_code(
 def _usual_dialect(snapshot: Snapshot) -> str:
     counts = snapshot.store.totals("coverage", ["dialect"], {"statements": "sum"}).to_pylist()
     logged = [(row["statements"], row["dialect"]) for row in counts if row["dialect"] not in (None, SPARK_PLAN.name)]
+    logged = logged or [(0, "spark") for row in counts if row["dialect"] == SPARK_PLAN.name]
     logged = logged or [
         (0, name) for name in snapshot.store.totals("catalog_exports", ["dialect"], {})["dialect"].to_pylist()
     ]
