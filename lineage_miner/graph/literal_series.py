@@ -15,9 +15,8 @@ _AN_HOUR, _A_DAY = timedelta(hours=1), timedelta(hours=25)
 _LONGEST_ZONE = timedelta(hours=14)
 _ROUTINE = 3
 """What has happened so often is no edit."""
-_OF_A_RUN = re.compile(
-    r"(?<![a-z])(?:batch|run|load|job|etl|execution|snapshot|partition|dt|ts|date|day|hour|week|month|time)(?:_?id)?\b"
-)
+_NAME = re.compile(r"\b(?!as\b)[a-z_]\w*(?![\w.])")
+_OF_A_RUN = re.compile(r"(?:\w*_)?(?:batch|run|load|job|etl|execution|snapshot|dt|ts|date|day|hour|week)(?:_?id|_no)?")
 
 
 class Use(NamedTuple):
@@ -47,7 +46,8 @@ class Series:
         """`uses` are in time order, and were digested under one key. A view keeps its literal with no run."""
         grouped = groupby(_runs(uses), lambda run: frozenset(use.entry for use in run))
         self._stretches = [_Stretch(entries, list(runs)) for entries, runs in grouped]
-        self._is_view, self._is_named_for_a_run = is_view, bool(_OF_A_RUN.search(expression))
+        self._is_view = is_view
+        self._is_named_for_a_run = bool(_OF_A_RUN.fullmatch(" ".join(_NAME.findall(expression.lower()))))
         self._turns = Counter(stretch.entries for stretch in self._stretches)
         self._are_brief = [self._is_brief(*pair) for pair in pairwise(self._stretches)]
 

@@ -219,9 +219,9 @@ def differences(old: Digested, new: Digested) -> Iterator[Difference]:
         yield Difference("not_known", _WHOLE[0].expression, 0)
     for first, second in matching_places(old.sites, sites):
         before, after, expression = was[first], now[second], sites[second].expression
-        if not (before and after):
+        if not (before and after) and (before == after or new.dialect is SPARK_PLAN):
             continue
-        if NOT_KNOWN in (before, after) or (old.key_id != new.key_id and before[0] != TYPE):
+        if {NOT_KNOWN, ""} & {before, after} or (old.key_id != new.key_id and before[0] != TYPE):
             yield Difference("not_known", expression, second, former_place=first)
         elif before != after:
             yield difference(before, after, expression, (first, second))

@@ -79,7 +79,7 @@ class _Entry(NamedTuple):
 def history(snapshot: Snapshot, name: str) -> tuple[list[HistoryRow], str | None]:
     """The change log, and what it cannot see."""
     node, store, moment = snapshot.find(name), snapshot.store, snapshot.moment
-    literals = literals_of(store, [node.asset], None, moment)
+    literals = literals_of(store, [node.asset], moment)
     unseen = what_is_unseen(literals.values()), what_is_uncompared(store, [node.asset], None, moment)
     return as_rows(HistoryRow, histories(store, [node], moment, literals)[node]), " ".join(filter(None, unseen)) or None
 
@@ -89,7 +89,7 @@ def histories(
 ) -> dict[Node, list[Row]]:
     """The change log of each node. Each table is read once for all."""
     assets = {node.asset for node in nodes}
-    literals = literals or literals_of(store, assets, None, moment)
+    literals = literals or literals_of(store, assets, moment)
     into: list[Condition] = [Among("target", assets)]
     schemas = grouped(with_alterations(among(store.table("schemas"), "asset", assets).to_pylist()), "asset")
     edges = grouped(store.select("edges", where=into).to_pylist(), "target")

@@ -181,8 +181,8 @@ class Production:
         """The query with which each model was last built, and its digests."""
         models = {asset: name for name, asset in self.assets.items() if name.startswith("model.")}
         found = {}
-        for asset, literals in literals_of(self._snapshot.store, models, None, self._snapshot.moment).items():
-            for statement in literals.runs[-1].statements if literals.runs else ():
+        for asset, literals in literals_of(self._snapshot.store, models, self._snapshot.moment).items():
+            for statement in next((run.statements for run in reversed(literals.runs) if run.job), ()):
                 tokens = tokenize(statement.shape, statement.dialect)
                 if tokens[0].key == "create" and (start := find(tokens, "as")) is not None:
                     is_bracketed = tokens[start + 1].key == "("

@@ -116,7 +116,7 @@ def root_cause(snapshot: Snapshot, name: str, last_right: Moment) -> Causes:
     start = max(since, datetime.min.replace(tzinfo=timezone.utc) + _LOOK_BACK) - _LOOK_BACK
     cone = _Cone(snapshot, wrong, since, start)
     gaps = [gap for gap in snapshot.doubts.about(cone.assets, columns=True, reads=False) if _is_recent(gap, since)]
-    literals = literals_of(snapshot.store, cone.assets, None, snapshot.moment)
+    literals = literals_of(snapshot.store, cone.assets, snapshot.moment)
     edits = list(_changes(snapshot, cone, start, literals))
     found = [
         *edits,

@@ -358,6 +358,8 @@ class ObjectRow(NamedTuple):
     dependent: str | None = None
     """For a dependency, what blocks a drop, as the engine describes it."""
     location: str | None = None
+    digests: str | None = None
+    """Of the literals in a view's query."""
 
 
 class CommitRow(NamedTuple):

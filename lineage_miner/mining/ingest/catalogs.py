@@ -152,7 +152,9 @@ class CatalogIngestion:
         if not files:
             return set()
         update, pseudonyms = self._update, self._logs.pseudonyms
-        exports = exports_in(files, cache(partial(self._only_database, files)))
+        exports = exports_in(
+            files, cache(partial(self._only_database, files)), update.key if update.key.lasts else None
+        )
         stored = StoredExports(update, [export.row.exported_at for export in exports])
         named = [export.row for export in exports if export.named_system]
         check_servers([export.row for export in exports if not export.named_system], [*stored.rows, *named])

@@ -16,7 +16,9 @@ from lineage_miner.config import Input, Source
 from lineage_miner.core.dialects import Dialect, Syntax, dialect_named
 from lineage_miner.core.errors import ConfigError, InputError
 from lineage_miner.core.model import Gap, Time, asset_name, content_id
+from lineage_miner.core.secret_key import Key
 from lineage_miner.mining.ingest.normalize import shape_id
+from lineage_miner.parse.digests import digests_of
 from lineage_miner.parse.sql.engine_lineage import Asset, Stated, with_stated
 from lineage_miner.parse.sql.text.batch import Shaper
 from lineage_miner.sources import cells
@@ -42,6 +44,7 @@ OnlyDatabase = Callable[[Dialect, str], str | None]
 """Gives the one database that a system has, for a file that names none."""
 _NOTES = ("missing", "setting")
 _ROUTINES = ("routine", "function", "procedure")
+_MAKES_A_VIEW = re.compile(r"create\b[^(]{0,200}?\bview\b", re.IGNORECASE)
 _AGAIN = "Export it again with `lineage-miner collect`, or with its query."
 
 
@@ -80,12 +83,14 @@ def has_definitions(file: ExportFile) -> bool:
     return any(entry.object_type and (entry.exported_at or entry.export_rows) for entry in file.entries[:100])
 
 
-def exports_in(files: Iterable[ExportFile], only_database: OnlyDatabase = lambda dialect, system: None) -> list[Export]:
-    """The exports that some files hold."""
+def exports_in(
+    files: Iterable[ExportFile], only_database: OnlyDatabase = lambda dialect, system: None, key: Key | None = None
+) -> list[Export]:
+    """The exports that some files hold. The literals of views are digested under the key."""
     exports: list[Export] = []
     for file in _whole(files):
         with about(file.name):
-            exports += _exports(file, only_database)
+            exports += _exports(file, only_database, key)
     return exports
 
 
@@ -114,7 +119,7 @@ def _whole(files: Iterable[ExportFile]) -> Iterator[ExportFile]:
         yield members[0]._replace(entries=[entry for member in members for entry in member.entries])
 
 
-def _exports(file: ExportFile, only_database: OnlyDatabase) -> Iterator[Export]:
+def _exports(file: ExportFile, only_database: OnlyDatabase, key: Key | None) -> Iterator[Export]:
     first, place = file.entries[0], file.place
     try:
         dialect = dialect_named(first.engine)
@@ -138,7 +143,7 @@ def _exports(file: ExportFile, only_database: OnlyDatabase) -> Iterator[Export]:
     for catalog, own in by_catalog.items():
         own += (note for note in notes if not note.table_catalog or catalog_of(note.table_catalog) == catalog)
         row = ExportRow(system, dialect.name, server, catalog, [], at, [], [], None, file.name, Time(0), is_dump)
-        yield _Listing(Export(row, named_system=place.system), dialect, database).of(own)
+        yield _Listing(Export(row, named_system=place.system), dialect, database, key).of(own)
 
 
 def _time(file: ExportFile, is_dump: bool) -> Time:
@@ -174,8 +179,8 @@ def descriptions_of(place: Place, relation: Relation, system: str) -> Iterator[D
 class _Listing:
     """Fills in the export of one database."""
 
-    def __init__(self, export: Export, dialect: Dialect, database: str | None) -> None:
-        self._export, self._dialect = export, dialect
+    def __init__(self, export: Export, dialect: Dialect, database: str | None, key: Key | None) -> None:
+        self._export, self._dialect, self._key = export, dialect, key
         self._database = database
         self._place = partial(place_of, dialect=dialect, database=database)
         self._texts: dict[int, str] = {}
@@ -280,4 +285,6 @@ class _Listing:
     def _shape(self) -> None:
         objects = self._export.objects
         for index, shape in zip(self._texts, Shaper(self._dialect).shapes(list(self._texts.values())), strict=True):
-            objects[index] = objects[index]._replace(shape_id=self._shape_id(shape))
+            is_view = isinstance(shape, str) and _MAKES_A_VIEW.match(shape)
+            digests = digests_of(self._texts[index], str(shape), self._dialect, self._key) if is_view else None
+            objects[index] = objects[index]._replace(shape_id=self._shape_id(shape), digests=digests)

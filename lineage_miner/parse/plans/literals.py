@@ -20,9 +20,11 @@ _USES = tuple(f"{word} " for word in ("set", *HOWS))
 _QUALIFIER = re.compile(r"\w+\.")
 _SIZED_TYPE = re.compile(r"(?<= as )(?:decimal|varchar|char)\(\d{1,8}(?:,\d{1,2})?\)(?=\))")
 _OF_ONE_RUN = re.compile(
-    r"#\d+L?|lambda \w+|@[\da-f]{5,8}\b|\$\$Lambda[\w$/]*|(?<=\d)\.0+\b|(?<=\.\d)0+\b|partial_|merge_"
+    r"#\d+L?|lambda \w+|@[\da-f]{5,8}\b|_[\da-f]{12}\b|\$\$Lambda[\w$/]*|(?<=\d)\.0+\b|(?<=\.\d)0+\b|partial_|merge_"
 )
 """Ids and addresses; and the zeros that a number is given for the type of what it is compared with."""
+_GROUP_NUMBER = re.compile(rf"(?<=FILTER \(WHERE \({INPUT} = )\d+")
+"""The optimiser numbers a query's distinct aggregates, in any order."""
 
 
 class Literals(NamedTuple):
@@ -50,6 +52,7 @@ def _own(value: Value) -> Literals:
     if not value.written or ("?" not in value.text and INPUT in value.written):
         return Literals(types=types)
     text = _OF_ONE_RUN.sub("", _SIZED_TYPE.sub("", value.written))
+    text = _GROUP_NUMBER.sub("", text) if any(each.is_constant for each in value.inputs) else text
     return Literals(_hashed(DATE_OR_ID_PATTERN.sub("?", text)), _hashed(*DATE_OR_ID_PATTERN.findall(text)), types)
 
 
@@ -76,7 +79,7 @@ def sites_in(shape: str) -> list[Site]:
     r"""Three sites for each column and clause: of its values, of its dates and of its types.
 
     >>> sites_in("@1 table t\n@2 table s\nappend @1\nfrom @2\n#1 @2 amount\n#2 = (#1 * ?)\nset #2 gross")[0]
-    Site(expression='(amount * ?)', plain=' set (amount * ?) gross', is_masked=True, column='gross')
+    Site(expression='(amount * ?) AS gross', plain=' set (amount * ?) gross', is_masked=True, column='gross')
     """
     plan, sites = outline_of(shape), []
     form = min(plan.words("plan") - {"cut"}, default="")  # each kind of plan prints literals in its own way
@@ -84,5 +87,5 @@ def sites_in(shape: str) -> list[Site]:
         how, number, name = [*line.split(" ", 2), ""][:3]
         text, column = plan.terms[number].text, unquote(name) or None
         plain = f"{form} {how} {_QUALIFIER.sub('', text)} {name}"
-        sites += [Site(text, plain, True, column)] * len(Literals._fields)
+        sites += [Site(f"{text} AS {column}" if column else text, plain, True, column)] * len(Literals._fields)
     return sites
