@@ -36,7 +36,7 @@ _OVERWRITING = Syntax.OVERWRITE_MODES.dialects
 class BlindSpot(NamedTuple):
     kind: Literal[
         "relation", "view", "triggers", "routine", "statement", "commit", "overwrite",
-        "optimised", "cut_list", "hidden_view", "through_view", "star", "driver",
+        "optimised", "cut_list", "hidden_view", "through_view", "rdd", "star", "driver",
     ]  # fmt: skip
     name: str
     database: Database
@@ -230,6 +230,8 @@ class BlindSpots:
                 yield BlindSpot(
                     "through_view", plan.consumer, PATHS, plan.writes, views, example=", ".join(sorted(views))
                 )
+            if tables := plans.read_as_rdds(plan):
+                yield BlindSpot("rdd", plan.consumer, PATHS, plan.writes, plans.views_over(tables).difference(absent))
             if columns := plans.maybe_named(plan):
                 yield BlindSpot("star", plan.consumer, PATHS, (), {each.asset for each in columns}, columns=columns)
             if gap := from_driver.get(plan.shape_id):

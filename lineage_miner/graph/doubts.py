@@ -116,6 +116,11 @@ _KINDS = {
         None, "Spark's edges skip views", "Spark's edges start at the tables beneath a view, and a job writes from {}",
         "Name those tables in the rule", (),
     ),
+    "rdd": _Kind(
+        "names_nothing_else", "an RDD may come from it",
+        "Spark logs no plan for an RDD, so a job may have read through a view: {}",
+        "Look for the view in the job's code", ("dependents", "readers"),
+    ),
     "optimised": _Kind(
         "names_nothing_else", "Spark's logging settings hide what is pruned",
         "Spark logged only optimised plans, without the columns and tables that a job names to no effect: {}",
@@ -244,7 +249,7 @@ class Doubts(RelevantGaps):
 
     def of_views(self, targets: set[str], sources: set[str], gates: set[str]) -> Doubted:
         """What counts against a claim that some views feed none of the targets, or that flows go through some."""
-        sought, found = {"hidden_view": sources | gates, "through_view": sources}, []
+        sought, found = {"hidden_view": sources | gates, "rdd": sources, "through_view": sources}, []
         for group, spots in self._window(None, self._moment.date() if self._moment else None)[1].items():
             for spot in spots if group.kind in sought else ():
                 if sought[group.kind].intersection(spot.reads or ()) and (

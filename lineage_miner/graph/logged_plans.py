@@ -20,7 +20,9 @@ from lineage_miner.graph.walk import Row
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition, during
 
-_LINE = re.compile(r"^(@\d+|#\d+|plan|maybe|through|beneath|fetch|view|declare)(?: (\S+)(?: (.*))?)?$", re.MULTILINE)
+_LINE = re.compile(
+    r"^(@\d+|#\d+|plan|from|gap|maybe|through|beneath|fetch|view|declare)(?: (\S+)(?: (.*))?)?$", re.MULTILINE
+)
 _OF_COLUMNS = ("spark.sql.debug.maxToStringFields", "a column whose origin", "which inputs are conditions")
 _OPTIMISED = ("physical", "none")
 """A job that reads an RDD has no plan, whatever its settings. Its scans are what the optimiser left."""
@@ -66,6 +68,9 @@ class _Shape:
             self.lines["#" if word[0] == "#" else word].append((first, rest))
         # An earlier release kept nothing that the optimiser removes.
         self.printed, self.is_cut = next(((how, bool(cut)) for how, cut in self.lines["plan"]), ("physical", False))
+        self.has_rdd = any(" RDD" in detail for _, detail in self.lines["gap"])
+        if self.has_rdd and "fetch" in self.lines and not self.lines["#"]:  # no setting gives such a job a plan
+            self.printed = ""
 
     def name(self, number: str) -> str:
         return unquote(self.lines[number][0][1])
@@ -158,6 +163,12 @@ class LoggedPlans:
     def cut(self) -> Iterator[Plan]:
         """The analysed plans in which a list of what the job names is cut."""
         return (plan for plan in self if self._shape(plan.shape_id).is_cut and not self.is_settled(plan))
+
+    def read_as_rdds(self, plan: Plan) -> set[str]:
+        """The tables that a job scans with no plan, as after `.rdd`."""
+        shape = self._shape(plan.shape_id)
+        unplanned = {number for number, _ in shape.lines["from"]} - {number for number, _ in shape.lines["#"]}
+        return {asset for number in unplanned for asset in self._assets(plan, number)} if shape.has_rdd else set()
 
     def maybe_named(self, plan: Plan) -> set[Node]:
         """The columns that a job either lists or takes by a `*`, and then leaves."""

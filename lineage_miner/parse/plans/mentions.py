@@ -19,6 +19,7 @@ _FEW_ALONE, _FEW_BESIDE_OTHERS, _MOST_DROPPED = 5, 3, 3
 """People do list all the columns of a table that has so few, and `drop` seldom takes more."""
 _SPARKS_OWN = re.compile(r"__row_from_\w+|_(source|target)_row_present_|_row_id_")
 """The marks that a MERGE adds to whole rows."""
+_FILLED = re.compile(r"coalesce\((\0|nanvl\(\0, \?\)), \?\)")
 
 _Form = Literal["listed", "star", "either"]
 
@@ -32,7 +33,9 @@ def mentions(node: Node, source: Rows, rows: Rows, relations: Mapping[Value, Nod
     if any(column.value.gap in (CUT, LOST) for column in made):
         yield Shown.CUT
     named, unsure = [column.value for column in made], list[Value]()
-    if node.name in _PROJECTIONS:
+    if node.name in _PROJECTIONS and _is_like_fillna(made, source, rows):
+        named, unsure = unsure, named
+    elif node.name in _PROJECTIONS and not _only_merges_keys(node, source, rows):
         by_relation = defaultdict(list)
         for column in source.columns:
             by_relation[relations.get(column.value)].append(column)
@@ -45,6 +48,26 @@ def mentions(node: Node, source: Rows, rows: Rows, relations: Mapping[Value, Nod
     yield from (Mention(tuple(values), values is named) for values in (named, unsure) if values)
 
 
+def _is_like_fillna(made: list[Attribute], source: Rows, rows: Rows) -> bool:
+    """Whether a projection only fills the nulls of several columns, as `fillna(0)` does without naming any."""
+    has_same_columns = [column.name for column in source.columns] == [column.name for column in rows.columns]
+    return has_same_columns and len(made) > 1 and all(_FILLED.fullmatch(column.value.text) for column in made)
+
+
+def _only_merges_keys(node: Node, source: Rows, rows: Rows) -> bool:
+    """Whether a projection is all that a join gives, less a second copy of its keys."""
+    if node.children[0].name != "Join":
+        return False
+    keys = _join_keys(source)
+    others = ([c.id for c in each.columns if keys.isdisjoint([c.value, *c.value.inputs])] for each in (source, rows))
+    return next(others) == next(others)
+
+
+def _join_keys(rows: Rows) -> set[Value]:
+    joins = (fact.value for fact in rows.facts if isinstance(fact, Clause) and fact.how == "join")
+    return {key for condition in joins for key in condition.inputs}
+
+
 def _copies(own: list[Attribute], kept: list[Attribute]) -> Iterator[Value]:
     """The columns that are given a second name. One that is only renamed may be missing for `withColumnRenamed`."""
     ids = {column.id for column in own}
@@ -54,9 +77,8 @@ def _copies(own: list[Attribute], kept: list[Attribute]) -> Iterator[Value]:
 
 def _form(own: list[Attribute], kept: list[Attribute], made: list[Attribute], source: Rows, rows: Rows) -> _Form:
     """Whether the columns that a projection keeps of one relation were listed, or went by a `*` or its kin."""
-    joins = (fact.value for fact in source.facts if isinstance(fact, Clause) and fact.how == "join")
-    keys = {key for condition in joins for key in condition.inputs}
-    places = {column.value: place for place, column in enumerate(own) if column.value not in keys}  # USING moves them
+    keys, distinct = _join_keys(source), dict.fromkeys(column.value for column in own)
+    places = {value: place for place, value in enumerate(distinct) if value not in keys}  # USING moves those
     order = list(dict.fromkeys(places[column.value] for column in kept if column.value in places))
     if order != sorted(order):
         return "listed"

@@ -74,7 +74,7 @@ def shape_of(
 
 
 def _printing(rows: Rows, *, is_extended: bool) -> Iterator[str]:
-    if Shown.ANALYSED in rows.facts and Shown.OPTIMISED not in rows.facts:
+    if is_extended or (Shown.ANALYSED in rows.facts and Shown.OPTIMISED not in rows.facts):
         yield f"plan {'extended' if is_extended else 'logical'}{' cut' * (Shown.CUT in rows.facts)}"
     elif any(not isinstance(fact, Said) for fact in rows.facts):
         yield "plan physical"
