@@ -213,6 +213,20 @@ def test_columns_with_spaces_are_altered_and_fields_are_not():
     ]
 
 
+def test_a_schema_is_dropped_with_its_tables(tmp_path):
+    *before, dropped = statements("altered")
+    lineage = mined_nights(before[:2], [dropped]).opened(tmp_path)
+    assert (len(lineage.edges()), len(lineage.edges(as_of="2026-03-02T12:00"))) == (0, 1)
+
+
+def test_a_column_that_spark_3_adds_has_no_known_name(tmp_path):
+    table = "org.apache.spark.sql.delta.catalog.DeltaCatalog@1a, shop.t"
+    made = extended(f"CreateTable {table}, [ColumnImpl(a,LongType,true)]")
+    added = extended(f"AlterTable {table}, [org.apache.spark.sql.connector.catalog.TableChange$AddColumn@2b]")
+    lineage = mined_nights(start(0, made) + end(0) + start(1, added) + end(1)).opened(tmp_path)
+    assert lineage.schema("shop.t")["column"].tolist() == ["a", "*"]
+
+
 def test_a_list_of_columns_that_is_cut_ends_in_a_star():
     [made] = [record.text for record in statements("s_wide") if "\ndeclare " in record.text]
     assert "column c24\ncolumn *\ngap cut_plan" in made

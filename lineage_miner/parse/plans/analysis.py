@@ -19,6 +19,7 @@ from lineage_miner.parse.ir import (
     Clause,
     Create,
     Drop,
+    DropSchema,
     Effect,
     Effects,
     Empty,
@@ -248,6 +249,8 @@ class _Shape:
         if verb == "alter":
             pairs = zip(columns[::2], columns[1::2], strict=True)
             return [AlterColumn(target, old or None, new or None) for old, new in pairs]
+        if verb == "drop" and target.parts[-1] == STAR:
+            return [DropSchema(*target.parts[-3:-1])]
         return [Rename(target, others[0]) if verb == "rename" else Drop(target) if verb == "drop" else Empty(target)]
 
 

@@ -258,6 +258,8 @@ def _altered(node: Node, names: Names) -> Command | None:
     command = _in_catalog("alter")(node, names)
     if re.search(r"(Rename|Delete)Column@", node.arguments):  # before Spark 4
         raise NotUnderstoodError(Reason.UNSUPPORTED, f"which column of {node.arguments.split(', ')[1][:200]} is gone")
+    if "AddColumn@" in node.arguments:  # the table now has columns that are not known
+        return command._replace(columns=("", STAR))
     changes = (_old_and_new(verb, rest) for verb, rest in _CHANGE.findall(node.arguments))
     columns = tuple(name for change in changes if "." not in "".join(change) for name in change)  # and not fields
     gap = CUT if MORE.search(node.arguments) else command.gap
@@ -268,6 +270,15 @@ def _old_and_new(verb: str, text: str) -> tuple[str, str]:
     """A column's names before and after a change. They may hold spaces, and are not quoted."""
     old, _, new = text.rpartition(" TO ")
     return ("", _TYPE.sub("", text)) if verb == "ADD" else (text, "") if verb == "DROP" else (old, new)
+
+
+def _dropped_schema(node: Node, names: Names) -> Command | None:
+    """DROP SCHEMA ... CASCADE, as a drop of the table `*` in it."""
+    found = re.search(r"(?:([\w.$]+)@\w+, )?(?:\[|\w+\()?(\w+)[\])]?, (?:true|false), true$", node.arguments)
+    if not found:
+        return None
+    target, gap = names.in_catalog(found[1] or "SessionCatalog", [found[2], STAR])
+    return Command("drop", target, gap=gap)
 
 
 def _added(node: Node, names: Names) -> Command:
@@ -292,6 +303,7 @@ _RULES: list[tuple[str, Callable[[Node, Names], Command | None]]] = [
     (r"(AppendData|OverwriteByExpression)(ExecV1)?|OverwritePartitionsDynamic|ReplaceData|WriteDelta", _version_2),
     (r"WriteToDataSourceV2|DeleteFromTable|DeltaDynamicPartitionOverwriteCommand|WriteIntoDelta\w*", _version_2),
     (r"CreateDataSourceTableCommand|CreateTableCommand|CreateTableLikeCommand", _simple("declare")),
+    (r"DropNamespace|DropDatabaseCommand", _dropped_schema),
     (r"DropTableCommand", _simple("drop")),
     (r"TruncateTableCommand", _simple("empty")),
     (r"TruncateDeltaTableCommand", _on_delta_table("empty")),
