@@ -20,7 +20,7 @@ from lineage_miner.graph.times import Moment, is_valid_at, version_of
 from lineage_miner.graph.walk import Row
 from lineage_miner.questions.answer import as_rows
 from lineage_miner.questions.history import ChangeRow
-from lineage_miner.store.selections import Among
+from lineage_miner.store.selections import Among, Between
 
 _COMPARED = {
     "edges": ["target", "source"],
@@ -59,8 +59,8 @@ def diff(start: Snapshot, end: Snapshot) -> list[ChangeRow]:
 def _add_edits(changes: dict[str, list[Change]], later: Snapshot, start: datetime, end: datetime) -> None:
     """Take out what only a plan's printing has changed, and add the changes of statements that nothing else shows."""
     store, (first, last) = later.store, sorted((start, end))
-    between = [row for row in store.table("job_changes").to_pylist() if first < row["at"] <= last]
-    found = edits(store, between)
+    between = store.select("job_changes", where=[Between("at", first, last)]).to_pylist()
+    found = edits(store, (row for row in between if row["at"] > first))
     same = {target: own for target, all_ in found.items() if (own := [e for e in all_ if e.is_same_job])}
     ends = ["target", "source", "valid_from", "valid_to"]
     into = [Among("target", same)]

@@ -21,11 +21,13 @@ from lineage_miner.core.errors import ConfigError, InputError
 from lineage_miner.core.model import CATALOG, DECLARED, SQL_CODE, STAR
 from lineage_miner.graph.coverage import days_without_logs, statement_texts
 from lineage_miner.graph.edges import among, grouped
+from lineage_miner.graph.edits import are_alike
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.runs import FILLING, is_called, latest_runs, runs_at
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import is_valid_at, minute
 from lineage_miner.graph.walk import Row
+from lineage_miner.parse.plans.outline import is_plan
 from lineage_miner.store.selections import Among, during
 
 FORMAT = 1
@@ -414,8 +416,13 @@ class _Since:
         self._then, self._now = manifest.frozen.logs_until, snapshot.moment or store.known_at
         assets = {state.asset for state in manifest.assets}
         runs = latest_runs(store, assets, snapshot.moment)
-        texts = statement_texts(store, {run["shape_id"] for run in runs.values()})
+        frozen = runs_at(store, {(state.asset, state.run.at) for state in manifest.assets if state.run})
+        texts = statement_texts(store, {run["shape_id"] for run in (*runs.values(), *frozen.values())})
         self.latest = {asset: _run_of(run, texts) for asset, run in runs.items()}
+        for (asset, _), run in frozen.items():  # a plan that is only printed in another way is the same statement
+            was, now = (texts.get(each["shape_id"], "") for each in (run, runs.get(asset, run)))
+            if asset in runs and is_plan(was) and are_alike(was, now, asset):
+                self.latest[asset] = _run_of(runs[asset] | {"shape_id": run["shape_id"]}, texts)
         self._gone = snapshot.absent - Snapshot(snapshot.store, self._then).absent
         self._schemas = grouped(among(store.table("schemas"), "asset", assets).to_pylist(), "asset")
         first = min((state.run.at for state in manifest.assets if state.run), default=self._then)

@@ -133,3 +133,21 @@ def test_an_upgrade_is_no_change(case, tmp_path):
     lineage = mined_nights(as_earlier_release(case), again).opened(tmp_path)
     assert [row for row in told(later_changes(lineage)) if row[-1]] == []
     assert lineage.diff(FIRST, SECOND).query("breaking").empty
+
+
+def test_a_release_is_not_changed_by_other_logging(tmp_path):
+    first = mined_nights(night("c_default")).opened(tmp_path / "first")
+    manifests = {job: first.freeze(f"file:/lake/out/{job}") for job in ("inferred", "left_to_inner")}
+    for case, is_changed in (("c_extended", False), ("c_changed", True)):
+        later = mined_nights(night("c_default"), night(case)).opened(tmp_path / case)
+        for manifest in manifests.values():
+            assert ("another statement" in str(later.verify(manifest)["findings"])) == is_changed
+
+
+@pytest.mark.filterwarnings("ignore:It may affect")
+def test_sql_is_held_against_a_plan_only_by_the_sources_of_its_columns(tmp_path):
+    lineage = mined_case("s_join").opened(tmp_path)
+    sql = "create or replace table s_join.out as select a.id, x, {} y from s_join.a join s_join.b on a.id = b.id"
+    same, other = (lineage.impact(sql.format(column)).attrs for column in ("y", "x"))
+    assert (same["changes"], same["verdict"]) == ([], "inconclusive")
+    assert [change["column"] for change in other["changes"]] == ["y"]

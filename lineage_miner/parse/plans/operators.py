@@ -70,6 +70,7 @@ _CHOOSES = re.compile(
 )
 _GROUP_NUMBER = re.compile(r"(\(gid#\d+ = )\d+")
 """Spark numbers the DISTINCT aggregates of a query in another order on each run."""
+_HINTS = re.compile(r", (?:left|right)Hint=\([\w=, ]*\)")
 _NULL_SAFE_KEY = re.compile(r"\bisnull\([^#()]*#(\d{1,18})L?\)")
 _MOST_ROUNDS = 30
 _CLASS_NAME = re.compile(r"(?=.{,60}$)(?:[A-Z]+[a-z]+){2,}[A-Z]*\d?")
@@ -235,7 +236,15 @@ def _passes(node: Node, source: Rows, scope: Scope) -> Rows:
 
 
 def _filter(node: Node, source: Rows, scope: Scope) -> Rows:
-    return source.knowing(scope.clauses("filter", scope.marked(node.fields.get("Condition", node.arguments))))
+    condition = node.fields.get("Condition", node.arguments).removesuffix(": boolean")
+    clauses = list(scope.clauses("filter", scope.marked(condition)))
+    # A count of rows comes from no column, so a condition on it alone has no clause in the shape.
+    parts = [[*behind([clause.value])] for clause in clauses]
+    on_counts = any(
+        any(value.written.endswith("count(1)") for value in part) and not any(value.dataset for value in part)
+        for part in parts
+    )
+    return source.knowing([*clauses, *[Said("chooses", "having")] * on_counts])
 
 
 def _listed(how: How) -> Rule:
@@ -470,7 +479,7 @@ class Operators:
         kind = node.fields.get("Join type", node.arguments[:60].partition(", ")[0])
         keys = (inside(node.fields.get(label, "")) for label in ("Left keys", "Right keys"))
         keyed = [[[*scope.clauses("join", part)] for part in scope.parts(listed)] for listed in keys]
-        marked = scope.marked(node.fields.get("Join condition") or _EXISTENCE.sub("", node.arguments))
+        marked = scope.marked(node.fields.get("Join condition") or _HINTS.sub("", _EXISTENCE.sub("", node.arguments)))
         if node.name == "LateralJoin" and node.inner:
             both = side_by_side([both, self.rows(node.inner[0], scope)])
             scope = self._scope(Node(""), both, None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -149,15 +149,14 @@ class _Terms(dict[str, Term]):
         to_compare: bool,
     ) -> None:
         super().__init__({"?": Term()} | given)
-        lasts = Counter(map(_last_part, sources))
+        names = _short_names(sources)
         for number, definition in definitions.items():
             first, _, rest = definition.partition(" ")
             if first == "=":
                 self.setdefault(number, self._expression(rest, to_compare=to_compare))
                 continue
             dataset, column = datasets[first], unquote(rest)
-            name = dataset if lasts[_last_part(dataset)] > 1 else _last_part(dataset)
-            text = quoted(column) if sources == [dataset] else f"{name}.{quoted(column)}"
+            text = quoted(column) if sources == [dataset] else f"{names.get(dataset, dataset)}.{quoted(column)}"
             self.setdefault(number, Term(text, frozenset([(dataset, column)])))
 
     def _expression(self, template: str, *, to_compare: bool) -> Term:
@@ -168,7 +167,13 @@ class _Terms(dict[str, Term]):
         return Term(text, frozenset().union(*(self[number].inputs for number in _NUMBER.findall(template))))
 
 
-def _last_part(dataset: str) -> str:
-    if dataset.startswith("("):
-        return "query"
-    return quoted(dataset.strip("`").rpartition("/")[2]) if "/" in dataset else dataset.rpartition(".")[2]
+def _short_names(datasets: list[str]) -> dict[str, str]:
+    """For each dataset, the fewest last parts of its name that no other ends with. A query has none."""
+    parts = {name: name.strip("`").split("/") if "/" in name else name.split(".") for name in datasets}
+
+    def short(name: str, own: list[str]) -> str:
+        others = [each for each in parts.values() if each is not own]
+        end = next((own[-n:] for n in (1, 2) if all(each[-n:] != own[-n:] for each in others)), None)
+        return name if end is None else quoted("/".join(end)) if "/" in name else ".".join(end)
+
+    return {name: "query" if name.startswith("(") else short(name, own) for name, own in parts.items()}

@@ -85,7 +85,8 @@ def as_select(outline: Outline) -> str:
 
 
 def _item(name: str, term: Term) -> str:
-    is_its_own = len(term.inputs) == 1 and re.fullmatch(rf"(?:[^\s(]+\.)?{re.escape(quoted(name))}", term.text)
+    is_its_own = [column for _, column in term.inputs] == [name] and f".{term.text}".endswith(f".{quoted(name)}")
+    is_its_own = is_its_own and "(" not in term.text
     return _bare(term) if not name or is_its_own else f"{_bare(term)} AS {quoted(name)}"
 
 
@@ -99,8 +100,9 @@ def _from(outline: Outline, without: str = "") -> str:
         relation = own[0] if len(own) == 1 else f"({', '.join(own)})"
         words = "JOIN" if kind == "inner" else f"{kind.upper()} JOIN"
         joins.append(f"{words} {relation}" + f" ON {_all_of(conditions)}" * bool(conditions))
-    sources = [dataset for dataset in outline.sources if dataset != without] or [*outline.sources] or ["?"]
-    return " ".join([", ".join([dataset for dataset in sources if dataset not in joined] or sources[:1]), *joins])
+    others = [dataset for dataset in outline.sources if dataset not in joined]
+    first = [dataset for dataset in others if dataset != without] or others or outline.sources[:1] or ["?"]
+    return " ".join([", ".join(first), *joins])
 
 
 def _choice_of_rows(outline: Outline) -> Iterator[str]:
@@ -110,9 +112,10 @@ def _choice_of_rows(outline: Outline) -> Iterator[str]:
     if others := [term for term in clauses["join"] if term not in generators]:
         yield f"ON {_all_of(others)}"
     yield f"WHERE {_all_of(clauses['filter'])}" if clauses["filter"] else ""
-    for words, terms in (("GROUP BY", clauses["group"]), ("ORDER BY", clauses["sort"])):
-        yield f"{words} {', '.join(map(_bare, terms))}" if terms else ""
-    yield from (f"{word.upper()} ?" for word in sorted(choices - {"outer"}))
+    yield f"GROUP BY {', '.join(map(_bare, clauses['group']))}" if clauses["group"] else ""
+    yield "HAVING ?" if "having" in choices else ""
+    yield f"ORDER BY {', '.join(map(_bare, clauses['sort']))}" if clauses["sort"] else ""
+    yield from (f"{word.upper()} ?" for word in sorted(choices - {"outer", "having"}))
 
 
 def _all_of(conditions: Iterable[Term]) -> str:

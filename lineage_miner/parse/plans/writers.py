@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 from lineage_miner.parse.ir import Name
 from lineage_miner.parse.plans.commands import Command, Execution
-from lineage_miner.parse.plans.expressions import CONSTANT, Rows, Said, Value
+from lineage_miner.parse.plans.expressions import Rows, Said, Value
 from lineage_miner.parse.plans.trees import Plan, split
 
 _API = re.compile(r"\b(DataFrameWriter(?:V2)?|DataStreamWriter|SparkSession)\.(\w+)")
@@ -33,7 +33,6 @@ _AUTO_MERGE = "spark.databricks.delta.schema.autoMerge.enabled"
 _OF_FILES = re.compile(r"InsertInto(HadoopFs|Hive)|(Optimized)?Create(DataSource|Hive)")
 _CHANGES_ROWS = re.compile(r"(Merge|Update|Delete|Restore)(?:Into|FromTable|Table)?(?:Command|$)")
 _NULL = re.compile(r"null|(?:ansi_)?cast\(null as .*")
-_NULL_COLUMN = re.compile(r"(?:\[|, )(?:null|(?:ansi_)?cast\(null as [^#]*?\)) AS ([^#]+)#\d")
 _CAST = re.compile(r"^(?:\w*cast|assertnotnull|empty2null)\(| as [^#]*$|#\d+L?\)*$")
 
 
@@ -55,10 +54,8 @@ def ways_of_writing(execution: Execution, command: Command, rows: Rows, settings
         words = [*_of_its_table(execution, command), *_of_new_columns(execution, command, settings)]
     yield from (Said("writer", word) for word in words)
     if not kind and command.verb != "create" and not (_analysed(execution) and "saveAsTable" in _api(execution)):
-        nulls = {name.lower() for member in execution.family() for name in _NULL_COLUMN.findall(member.text)}
-        constants = (column.name for column in rows.columns if column.value is CONSTANT)
-        is_mapped = any(name.startswith("col-") for name in nulls)  # Delta's files then have other names
-        yield from (Said("unsure", name) for name in constants if is_mapped or name.lower() in nulls)
+        constants = (column for column in rows.columns if column.value.is_constant)
+        yield from (Said("unsure", it.name) for it in constants if _NULL.fullmatch(it.value.written or "null"))
 
 
 def as_written(clauses: list[list[Assignment]], target: Name) -> tuple[list[Assignment], list[Said]]:

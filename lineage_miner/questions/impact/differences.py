@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from lineage_miner.core.model import CATALOG, STAR
+from lineage_miner.core.dialects import SPARK_PLAN
+from lineage_miner.core.model import CATALOG, DIRECT, STAR
 from lineage_miner.engine.changes import edges_into, sources_of
 from lineage_miner.graph.casts import only_widens
 from lineage_miner.graph.changes import Change, State, compare, retyped
@@ -65,6 +66,8 @@ def differences(snapshot: Snapshot, asset: str, outcome: Outcome, script: Script
     own = [[_comparable(edge, script) for edge in each if edge["job"] == job] for each in (edges, column_edges)]
     before = State({"type": "", "columns": columns}, *own)
     after = _state(asset, script, before, named, job)
+    if is_of_a_plan := bool(before.edges) and all(edge["method"] == SPARK_PLAN.name for edge in before.edges):
+        before, after = _without_expressions(before), _without_expressions(after)
     found = [change._replace(job=job) for change in compare(before, after) if (job and outcome.links) or change.column]
     yield from found
     if job and outcome.links and all(edge["method"] == CATALOG for edge in edges):
@@ -78,6 +81,9 @@ def differences(snapshot: Snapshot, asset: str, outcome: Outcome, script: Script
             )
             yield Change(None, "logic", "changed", words, True, job=job)
             return
+        if is_of_a_plan:
+            script.doubts.append(f"{asset} is written by a Spark plan, so only its columns' sources could be compared")
+            return
         running = statement_texts(store, _running(snapshot, asset, job, before.edges))
         lately = [bare_words(each.statement.text) for each in running_statements(snapshot, asset) if each.job == job]
         of_the_text = list(_of_the_text(asset, list(running.values()), lately, script.text, found))
@@ -87,6 +93,13 @@ def differences(snapshot: Snapshot, asset: str, outcome: Outcome, script: Script
         if not (found or of_the_text or of_literals):
             words = "not known whether its literals are those that run" if doubts else SAME
             yield Change(None, "logic", "changed", words, False, job=job)
+
+
+def _without_expressions(state: State) -> State:
+    """A state less what a plan spells in its own way: expressions, the casts that Spark adds, and where it filters."""
+    bare = {"expression": None, "masked": False}
+    edges = [edge | bare | {"how": "copy" if edge["how"] in DIRECT else "filter"} for edge in state.column_edges]
+    return state._replace(column_edges=edges)
 
 
 def _rebuilds(snapshot: Snapshot, asset: str, job: str) -> bool:

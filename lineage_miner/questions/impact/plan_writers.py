@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from lineage_miner.parse.plans.outline import Outline, outline_of
 from lineage_miner.questions.impact.usage import Alteration
 
 _CHANGES_ROWS = {"merge", "update", "delete"}
+_KEPT = re.compile(r"[^ (]+|if \(.*\) (\S+) else \1")
+"""How the old value of a column is written again."""
 _EXTENDED = "Its log would tell with spark.sql.ui.explainMode=extended"
 _BY_STAR = "It fails only if it lists the column: Spark logs `*` as such a list, and a column that is left out as NULL"
+_MAY_LEAVE_OUT = f"It may leave the column out, or set it to NULL. {_EXTENDED}"
 _RUN_AGAIN = "An earlier release read its log, so mine one more of its runs"
 _ON_VALUES = "That rests on the values that it writes"
 _OF_THE_CODE = "Its log does not say by which call it writes, so look at its code"
@@ -50,7 +54,7 @@ def would_fail(shape: str, alteration: Alteration, column: str | None, earlier: 
     if "extends" in writer:  # it puts the column back
         return "merge" in writer and own not in plan.listed("unsure") and _OF_THE_CODE
     if own in plan.listed("unsure") or ("merge" in writer and not writer & {"updates", "inserts"}):
-        return _BY_STAR
+        return _BY_STAR if "merge" in writer or "extended" in plan.words("plan") else _MAY_LEAVE_OUT
     if "strict" in writer or any(_is_strict_twin(outline_of(other), plan) for other in earlier):
         return True
     return f"It fails unless it has the option mergeSchema. {_EXTENDED}" if "may_evolve" in writer else _OF_THE_CODE
@@ -60,7 +64,7 @@ def _own_column(plan: Outline, column: str | None) -> str | None:
     """The written column that is this one, or has it as a field. One that only keeps its old value is not written."""
     wanted = str(column).lower()
     for name, term in plan.columns:
-        is_kept = term.inputs == {(plan.targets[0], name)} and term.text.endswith(name)
+        is_kept = (plan.targets[0], name) in term.inputs and _KEPT.fullmatch(term.text)
         if name and f"{wanted}.".startswith(f"{name}.") and not (is_kept and plan.words("writer") & _CHANGES_ROWS):
             return name
     return None
