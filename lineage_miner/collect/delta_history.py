@@ -1,7 +1,7 @@
 """A Delta table's history, from its log.
 
-`DeltaTable.history` leaves out which commits change the schema or the rows, so the commit files are decoded here, and
-deltalake reads only checkpoints. No data file is opened, so no reader feature stands in the way.
+The log's files are decoded here: `DeltaTable` does not say which commits change the schema or the rows, and refuses a
+table with a reader feature that it does not know. No feature stands in the way of a history, which opens no data file.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
+import pyarrow.parquet as pq
 
 from lineage_miner.assets.locations import cleaned
 from lineage_miner.assets.names import backticked, parts_of
@@ -67,10 +68,10 @@ def history(lake: LakeFolder, path: str, known: CommitRow | None) -> History | N
             done if known.mark in [str(file) for file in near] else None
         )  # or else it was made again, or its log was cleaned
     files = lake.listing(log)[1]
-    commits, checkpoints = (
-        {int(found[1]): file for file in files if (found := kind.fullmatch(file.name))}
-        for kind in (_COMMIT, _CHECKPOINT)
-    )
+    commits = {int(found[1]): file for file in files if (found := _COMMIT.fullmatch(file.name))}
+    checkpoints: dict[int, list[str]] = {}
+    for found in filter(None, (_CHECKPOINT.fullmatch(file.name) for file in files)):
+        checkpoints.setdefault(int(found[1]), []).append(log + found[0])
     if not commits:
         return History([], problem="its log has no commit")
     first, last = min(commits), max(commits)
@@ -78,8 +79,12 @@ def history(lake: LakeFolder, path: str, known: CommitRow | None) -> History | N
     for version in sorted(version for version in commits if done is None or version > done):
         try:
             row = _commit(blank._replace(version=version), lake.read(log + commits[version].name), commits[version])
-            if needs_schema and row.columns is None and version in checkpoints:
-                row = with_metadata(row, _at_checkpoint(lake.uri + path, version))
+            if (
+                needs_schema
+                and row.columns is None
+                and (parts := checkpoints.get(version) or checkpoints.get(version - 1))
+            ):
+                row = with_metadata(row, _in_checkpoint(lake, parts))
         except UNREADABLE:
             damaged.append(version)
         else:
@@ -93,15 +98,18 @@ def history(lake: LakeFolder, path: str, known: CommitRow | None) -> History | N
     return History(rows, first, last, str(commits[last]), problem)
 
 
-def _at_checkpoint(uri: str, version: int) -> Metadata:
-    from deltalake import DeltaTable
-
-    try:
-        table = DeltaTable(uri, version=version)
-        said = table.metadata()
-        return Metadata(table.schema().to_json(), said.partition_columns, dict(said.configuration))
-    except Exception as error:  # not all of deltalake's errors have a parent of its own
-        raise ValueError from error
+def _in_checkpoint(lake: LakeFolder, parts: list[str]) -> Metadata:
+    for part in parts:
+        with lake.opened(part) as file:
+            if part.endswith(".json"):
+                found = [action.meta_data for action in _ACTIONS_IN(file.read())]
+            else:
+                rows = pq.ParquetFile(file).read(["metaData"])["metaData"].drop_null().to_pylist()
+                settings = (row | {"configuration": dict(row["configuration"] or ())} for row in rows)
+                found = [msgspec.convert(row, Metadata) for row in settings if row["schemaString"]]
+        if metadata := next(filter(None, found), None):
+            return metadata
+    raise ValueError
 
 
 def _commit(row: CommitRow, content: bytes, file: File) -> CommitRow:

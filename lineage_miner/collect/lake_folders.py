@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pyarrow import fs
 
@@ -70,8 +70,11 @@ class LakeFolder:
     def existing(self, paths: Iterable[str]) -> list[File]:
         return _files(self._files.get_file_info([self._root + path for path in paths]))
 
+    def opened(self, path: str) -> Any:
+        return self._files.open_input_file(self._root + path)
+
     def read(self, path: str) -> bytes:
-        with self._files.open_input_file(self._root + path) as file:
+        with self.opened(path) as file:
             content: bytes = file.read()
         return content
 

@@ -114,14 +114,17 @@ def test_a_table_that_is_gone_or_made_again(lake, new):
     assert new("location", kind="gone") == []
 
 
-def test_a_cleaned_log_takes_its_schema_from_the_checkpoint(lake, new):
+@pytest.mark.parametrize("first", [2, 3])
+def test_a_cleaned_log_takes_its_schema_from_the_checkpoint(lake, new, first):
     settings = {"delta.enableDeletionVectors": "true", "delta.deletedFileRetentionDuration": "interval 2 days"}
     delta_commit(delta_commit(lake / "t", configuration=settings))
     DeltaTable(delta_commit(lake / "t")).create_checkpoint()
     delta_commit(lake / "t")
-    for version in (0, 1):
+    with (lake / "t" / "_delta_log" / f"{3:020}.json").open("a") as commit:
+        commit.write('\n{"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": ["notYet"]}}')
+    for version in range(first):
         (lake / "t" / "_delta_log" / f"{version:020}.json").unlink()
-    assert new("version", "columns", "retention_hours") == [(2, ["id", "email"], 48), (3, None, None)]
+    assert new("version", "columns", "retention_hours") == [(first, ["id", "email"], 48), (3, None, None)][: 4 - first]
 
 
 def test_sparks_column_mapping_generated_columns_clones_and_restores(lake, new):

@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 from commands import command
@@ -10,13 +11,15 @@ from deltalake import DeltaTable
 from histories import START
 from lake_tables import ROWS, dated, delta_commit
 from life import contents, differences, moment, stored_text
-from mined_lakes import mined_with_histories
+from mined_lakes import mined_with_histories, recorded_lake
+from recorded_cases import applications
 
 from lineage_miner.assets.folders import tables_at
 from lineage_miner.collect.collectors import collect
 from lineage_miner.config import Config, Source
 from lineage_miner.core.model import DAY, HOUR, MINUTE, UNKNOWN_ORIGIN
 from lineage_miner.mining.derive.commits import matched
+from lineage_miner.mining.ingest.collected import collected
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.tables import CommitRow, RunRow
 
@@ -257,3 +260,18 @@ def test_upkeep_covers_the_histories(nights, mine, spark):
     mine(folder / "logs only", *logs)
     assert not differences(contents(store), contents(folder / "logs only"))
     assert "hunter2" not in stored_text(store)
+
+
+@pytest.mark.thorough
+def test_a_lake_as_a_source_settles_the_gap_of_a_cut_create(tmp_path, mine):
+    lake = recorded_lake("s_wide", tmp_path / "lake")
+    (tmp_path / "log").write_bytes(applications("s_wide")[0].replace(b"/lake/", f"{lake}/".encode()))
+    config, notes = (
+        Config(store := str(tmp_path / "store"), (Source(f"lake+{lake}"), Source(str(tmp_path / "log")))),
+        [],
+    )
+    for _ in range(2):
+        with collected(config, partial(StoreReader, store), lambda stage: None) as folders:
+            notes.append(mine(store, *folders.sources).note)
+    assert ("1 new commit" in notes[0], "nothing new" in notes[1]) == (True, True)
+    assert not any("s_wide.made" in detail for detail in StoreReader(store).table("gaps")["detail"].to_pylist())

@@ -141,7 +141,10 @@ def _with_assets(facts: dict[str, Any], told: dict[str, dict[str, Any]]) -> dict
 def _with_commits(run: _Run) -> RunRow:
     """The run with the versions that it read, and with what its commits say."""
     row, facts, read, commits = run
-    told: dict[str, dict[str, Any]] = {asset: {"version": str(version)} for asset, version in read.items()}
+    stated = {asset for asset, about in facts.get("assets", {}).items() if "version" in about}
+    told: dict[str, dict[str, Any]] = {
+        asset: {"version": str(version), "by": "time"} for asset, version in read.items() if asset not in stated
+    }
     if commits:
         last = max(commits, key=_AT)
         own: dict[str, Any] = {"version": str(last.version), "operation": last.operation, "engine": last.engine}

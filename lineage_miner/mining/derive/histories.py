@@ -34,6 +34,8 @@ from lineage_miner.store.tables import LISTINGS, CommitRow, GapRow, LakeTableRow
 
 _ON_A_LAKE = [name for name, dialect in DIALECTS.items() if dialect.engine == SPARK.engine]
 _NAME_IN_EFFECTS = r'"parts":(\[(?:"(?:[^"\\]|\\.)*",?)+\])'
+_TIME_TRAVEL = r"(?i)\b(?:version|timestamp|system_time|system_version) as of\b"
+"""SQL shows it. A plan does not."""
 
 
 class _Json(NamedTuple):
@@ -232,6 +234,7 @@ class Histories:
             since = F.when(F.unix_micros("at") >= start * DAY, F.col("at"))
             latest: Any = F.max(F.struct("at", "version")).alias("last")
             versions = versions.groupBy("table", since.alias("since")).agg(latest).select("table", "last.*")
+        runs = runs.join(self._draft.read("shapes").where(F.col("text").rlike(_TIME_TRAVEL)), "shape_id", "left_anti")
         reads = runs.select("statement_id", "target", "at", F.explode("sources").alias("asset")).join(tables, "asset")
         in_order = Window.partitionBy("table").orderBy("at", F.col("asset").isNotNull(), "version")
         both = reads.unionByName(versions, allowMissingColumns=True)
