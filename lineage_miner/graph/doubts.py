@@ -285,6 +285,10 @@ class Doubts(RelevantGaps):
         # What only code or a declaration names may be a model or a report, unless it is in a database.
         is_table = bool(database.name and database.dialect.has_catalogs) or not self._store.published["logs_from"]
         tables = {asset for asset in assets if (is_table or asset in known) and not is_location(asset)}
+        if paths := assets.intersection(self._store.table("lake_tables")["asset"].to_pylist()) - tables:
+            yield from self._each(
+                "no_logs", set() if databases.is_logged(database, window.first) else paths, "the lake"
+            )
         if not (tables := set(filterfalse(databases.is_built_in, tables))):
             return
         exports, left_out = databases.exports_of(database), databases.left_out(database, window.first, window.last)

@@ -6,6 +6,7 @@ from collections import Counter
 from functools import partial
 
 import pytest
+import stores
 from commands import command
 from deltalake import DeltaTable
 from histories import START
@@ -18,6 +19,7 @@ from lineage_miner.assets.folders import tables_at
 from lineage_miner.collect.collectors import collect
 from lineage_miner.config import Config, Source
 from lineage_miner.core.model import DAY, HOUR, MINUTE, UNKNOWN_ORIGIN
+from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.mining.derive.commits import matched
 from lineage_miner.mining.ingest.collected import collected
 from lineage_miner.store.reader import StoreReader
@@ -83,8 +85,6 @@ def test_a_check_blocks_a_drop_of_a_column_of_a_table_with_only_a_path(tmp_path)
 
 
 def doubts(store, asset, claim):
-    from lineage_miner.graph.snapshot import Snapshot
-
     found = Snapshot(StoreReader(str(store))).doubts.of([asset], claim).doubts
     return {doubt.kind for doubt in found} & {"commit", "writer", "gap"}
 
@@ -114,8 +114,6 @@ def test_a_commit_that_no_log_explains_is_a_doubt_for_what_it_could_reach(tmp_pa
 
 
 def test_an_assumption_settles_a_run_of_unknown_origin(tmp_path):
-    import stores
-
     dated(delta_commit(tmp_path / "lake" / "warehouse" / "s_partition.db" / "other"), LATER)
     mined = mined_with_histories("s_partition", tmp_path)
     state = {"assumptions": [{"that": "uses_no_other_table", "of": ["s_partition.other"], "reason": "A loader."}]}
@@ -275,3 +273,10 @@ def test_a_lake_as_a_source_settles_the_gap_of_a_cut_create(tmp_path, mine):
             notes.append(mine(store, *folders.sources).note)
     assert ("1 new commit" in notes[0], "nothing new" in notes[1]) == (True, True)
     assert not any("s_wide.made" in detail for detail in StoreReader(store).table("gaps")["detail"].to_pylist())
+
+
+def test_a_path_is_in_doubt_where_no_log_reaches_the_lake(tmp_path):
+    table = {"location": "file:/lake/t", "asset": "file:/lake/t", "format": "delta"}
+    store = stores.publish(tmp_path, lake_tables=[table], schemas=[{"asset": "file:/lake/t", "type": "location"}])
+    found = Snapshot(StoreReader(store)).doubts.of(["file:/lake/t"], "readers").doubts
+    assert [doubt.kind for doubt in found] == ["no_logs"]
