@@ -293,7 +293,9 @@ class Target:
             edge.link = edges_into(self.name, frozenset([edge.link, link]))[key]
             return
         link = together(link, rivals)
-        if link != edge.link:
+        if link._replace(fields=()) == edge.link._replace(fields=()) and not (link.fields and edge.link.fields):
+            edge.link = link  # only one of the two logs told the fields apart
+        elif link != edge.link:
             self.edges.end(key, run.at, "logic_changed")
             self.edges.begin(key, link, run)
 

@@ -154,7 +154,10 @@ class Fields:
 
     def columns(self, starts: Iterable[Node]) -> list[Node]:
         """Some of the starts, with each field's column in its place."""
-        return list(dict.fromkeys(self._columns.get(start, start) for start in starts))
+        return list(dict.fromkeys(map(self.column, starts)))
+
+    def column(self, start: Node) -> Node:
+        return self._columns.get(start, start)
 
     def of(self, column: Node) -> frozenset[str]:
         return self._paths.get(column, _WHOLE)
@@ -181,6 +184,10 @@ class Fields:
             maps = (then(FieldMap("", path), step) for path in own if overlap(path, source))
             found.update(_fitted(made.target, self._tree(far)) for made in maps if made)
         return _WHOLE if found and far.column in (None, STAR) else frozenset(found)
+
+    def is_named(self, near: Node, hop: Hop) -> bool:
+        """Whether an edge's statement names a reached field, and does not only take a value that has it."""
+        return any(is_within(each.source, path) for each in _maps(hop.fields, hop.how) for path in self.of(near))
 
     def passes(self, near: Node, hop: Hop, far: Node) -> bool:
         """For a walk: whether an edge takes anything that is reached. It must be the last of the walk's tests."""

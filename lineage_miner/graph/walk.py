@@ -138,14 +138,14 @@ def path_to(node: Node, reached: Reached) -> list[Node]:
     return path[::-1]
 
 
-def paths_of(reached: Reached) -> dict[Node, list[str]]:
+def paths_of(reached: Reached, name: Callable[[Node], str] = str) -> dict[Node, list[str]]:
     """`path_to` for every node, as names."""
     paths: dict[Node, list[str]] = {}
     for node in reached:
         unknown = [node]
         while (before := reached[unknown[-1]].before) in reached and before not in paths:
             unknown.append(before)
-        path = paths.get(before) or [str(before)]
+        path = paths.get(before) or [name(before)]
         for each in reversed(unknown):
-            path = paths[each] = [*path, str(each)]
+            path = paths[each] = [*path, name(each)]
     return paths

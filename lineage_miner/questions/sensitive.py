@@ -343,7 +343,7 @@ class _Spreading:
             self._tokenisers(label).stopping,
             Fields(self._snapshot, [labelled]),
         )
-        [origin] = fields.columns([labelled])
+        origin = fields.column(labelled)
         stops: dict[Node, tuple[Node, Hop]] = {}
 
         def carries(near: Node, hop: Hop, far: Node) -> bool:

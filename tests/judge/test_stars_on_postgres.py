@@ -1,9 +1,9 @@
-"""A real PostgreSQL confirms what tests/questions/test_stars.py expects of `impact`."""
+"""A real PostgreSQL judges what `impact` says of stars, probes and bare names."""
 
 import psycopg
 import pytest
 import servers
-from star_cases import CASES, CHANGES, ROWS, TABLES
+from star_cases import CASES, CHANGES, ROWS, TABLES, said_to_break, snapshot_of
 
 
 def outcome(connection, case, change=None):
@@ -18,7 +18,7 @@ def outcome(connection, case, change=None):
 
 
 @pytest.mark.real
-def test_the_changes_that_break_each_case():
+def test_the_changes_that_break_each_case(tmp_path):
     with servers.postgres() as server, server.connect() as connection:
         found = []
         for case in CASES:
@@ -28,3 +28,5 @@ def test_the_changes_that_break_each_case():
             broken = [name for name, rows in after.items() if rows is None or (name != "x" and rows != before)]
             found.append(case._replace(broken_by=" ".join(broken)))
     assert found == CASES
+    snapshot = snapshot_of(tmp_path, CASES)
+    assert [case._replace(broken_by=said_to_break(snapshot, n)) for n, case in enumerate(CASES)] == found

@@ -277,7 +277,7 @@ def test_a_new_column_may_make_a_bare_name_ambiguous(tmp_path):
     made = Warehouse(a="k", b="k v w").reads("select v, b.w, a.k as x from a join b using (k) order by x", "app")
     lineage = made.open(tmp_path)
     verdicts = [lineage.impact(f"alter table a add column {name} int").attrs["verdict"] for name in "vwx"]
-    assert verdicts == ["inconclusive", "harmless", "harmless"]
+    assert verdicts == ["affects", "harmless", "harmless"]
 
 
 def test_the_statement_that_made_a_view_is_no_reader_once_the_view_is_gone(tmp_path):

@@ -64,7 +64,7 @@ class Mined(passes.Store):
         texts = {each.text: passes.shape(each.text, self.dialect) for each in self.whole if each.text}
         shapes = [
             {"shape_id": id_, "text": text, "effects": effects, "dialect": self.dialect, "names": traits.names}
-            | {"role": STATEMENT_KINDS.index(traits.kind)}
+            | {"role": STATEMENT_KINDS.index(traits.kind), "defines_routine": traits.defines_routine}
             for text, (id_, effects, traits) in texts.items()
         ]
         counts = [{"day": _day(day)} for day in {each.at // DAY for each in self.whole}]

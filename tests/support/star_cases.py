@@ -7,6 +7,7 @@ from histories import START, Logged
 from mined_logs import MinedPlans
 
 from lineage_miner.core.model import HOUR
+from lineage_miner.questions.impact import impact_of
 
 TABLES = ("create table t (a int, b int, c int)", "create table u (k int, x int)")
 ROWS = (
@@ -75,8 +76,8 @@ CASES = [
     Case("with s as (select * from t) select x from s, u", "x"),
     Case("with s as (select a from t) select x from s, u", "a"),
     Case("select k from t, u order by x", "x"),
-    Case("create table o as select t.*, u.x from t join u on u.k = t.a; select x from o", "a x"),
-    Case("create table o as select * from t; select x from o, u", "x"),
+    Case("create table o as select t.*, u.x from t join u on u.k = t.a; select * from o", "a b c x"),
+    Case("create table o as select * from t; select x, o.* from o, u", "a b c x"),
     Case("select n from v", "a", ("create view v as select x as n from t join u on k = a",)),
     Case("select f()", "x", function("select sum(x) from t, u")),
 ]
@@ -85,6 +86,18 @@ CASES = [
 def numbered(sql, number):
     """A statement on the tables of one case, so that all cases can be in one database."""
     return _OWN_NAMES.sub(rf"\g<0>{number}", sql)
+
+
+def snapshot_of(folder, cases):
+    """The store of some cases, of which each is a job with tables of its own."""
+    made = [numbered(sql, n) for n, case in enumerate(cases) for sql in (*TABLES, *case.definitions)]
+    jobs = ((f"job{n}", *numbered(case.workload, n).split("; ")) for n, case in enumerate(cases))
+    return lineage_of(folder, "postgres", (None, *made), *jobs).snapshot()
+
+
+def said_to_break(snapshot, number):
+    found = {key: impact_of(snapshot, [numbered(sql, number)], "postgres", schema="s") for key, sql in CHANGES.items()}
+    return " ".join(key for key, impact in found.items() if impact.affected)
 
 
 def lineage_of(folder, dialect, *sessions):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lineage_miner.core.errors import ConfigError
+from lineage_miner.graph.fields import node_or_field
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.questions.impact.dependents import KnockOn, Successors
@@ -41,7 +42,7 @@ def impact_of(
     if base is not None and len(manifests) != 1:
         raise ConfigError("--base names the manifest that one other dbt manifest is held against. Give that one too.")
     if code[0] is None:
-        named = dict(snapshot.node(str(name)) for name in subjects)
+        named = dict(node_or_field(snapshot, str(name)) for name in subjects)
         found = _impact_of_names(snapshot, named)
         found.doubts += filter(None, named.values())
         return found

@@ -8,18 +8,22 @@ from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from lineage_miner.core.dialects import Syntax
+from lineage_miner.core.fields import path_of
 from lineage_miner.core.model import SQL_CODE, STAR
 from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS
 from lineage_miner.graph.coverage import end_of_logs
 from lineage_miner.graph.edges import grouped, valid_at
 from lineage_miner.graph.edits import edits
+from lineage_miner.graph.fields import Fields, column_of
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.runs import FILLING, runs_at
 from lineage_miner.graph.schemas import own_columns
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.walk import Hop, Row
-from lineage_miner.parse.plans.outline import is_plan
+from lineage_miner.parse.plans.outline import is_plan, outline_of
 from lineage_miner.parse.sql.comparison import bare_words
+from lineage_miner.questions.impact.new_columns import upset_by
 from lineage_miner.questions.impact.objects import VIEWS, Dependent, Objects, Parent
 from lineage_miner.questions.impact.plan_writers import would_fail
 from lineage_miner.questions.impact.usage import (
@@ -28,7 +32,6 @@ from lineage_miner.questions.impact.usage import (
     Statement,
     Usage,
     column_names,
-    mistaking,
     reading,
     statements,
 )
@@ -41,7 +44,7 @@ _STILL_RUNNING = timedelta(LONGEST_PERIOD_DAYS)
 _WRITE_FOR_OTHERS = ("routine", "trigger", "rule", "view", "foreign_key", "partition", "child")
 """The kinds of object through which a statement writes a table that it does not name."""
 _BY_POSITION = {"union", "intersect", "except", "minus"}
-_STAR_MODIFIER = re.compile(r"\*\s*(?:exclude|except)\s*(\([^()]*\)|\S+)", re.IGNORECASE)
+_STAR_MODIFIER = re.compile(r"\*\s*(?:exclude|except|replace)\s*(\([^()]*\)|\S+)", re.IGNORECASE)
 _COMING = ("added", "required")
 
 
@@ -134,6 +137,14 @@ def _with_applications(
             yield each._replace(made_by=runs.get((asset, last), {}).get("application") or "", replaced=former)
 
 
+def _redefines(statement: Statement) -> bool:
+    """Whether a write gives its table the columns that its query has."""
+    if is_plan(statement.text):
+        plan = outline_of(statement.text)
+        return plan.verb == "create" or "redefines" in plan.words("writer")
+    return bare_words(statement.text)[:1] == ["create"] and _BY_POSITION.isdisjoint(bare_words(statement.text))
+
+
 class KnockOn:
     """Follows changes of definitions to the jobs that would fail: writers, and those that select `*`."""
 
@@ -160,13 +171,26 @@ class KnockOn:
             excluders = sorted(set(self._excluders(node)))
             self.doubts += (f"{name} leaves {node} out of a `*` by name, and may fail without it" for name in excluders)
         if node.column and alteration in _COMING:
-            readers = (name for name in mistaking(self._snapshot, node) if name not in self._successors.fixed)
-            self.doubts += (
-                f"{name} uses the bare name {node.column}, which could then mean {node}" for name in readers
-            )
-        if node.column and alteration != "restricted":
+            self._with_new_column(node)
+        if column_of(self._snapshot, node)[0] != node:
+            self._through_copies(node)
+        elif node.column and alteration != "restricted":
             self._through_stars(node, alteration)
         return known != (len(self.failing), len(self.doubts))
+
+    def _with_new_column(self, node: Node) -> None:
+        for name, is_sure, target in upset_by(self._snapshot, self._objects, node):
+            if (
+                name in self._successors.fixed
+                or name in self._successors.judged
+                or (target and self._successors.ends(target, name))
+            ):
+                continue
+            if is_sure:
+                is_view = target == name and self._snapshot.type(name) in VIEWS
+                self.failing.append((node, Hop(target or "", job=None if is_view else name)))
+            else:
+                self.doubts.append(f"{name} uses the bare name {node.column}, which could then mean {node}")
 
     def follow_objects(self, dependents: Iterable[Dependent], parents: Mapping[str, Parent]) -> None:
         """Add the writers of each table whose trigger or the like breaks, or that loses a partition."""
@@ -199,7 +223,10 @@ class KnockOn:
         """Whether a writer would fail. None if that rests on values, or nothing shows how it writes."""
         usage, objects = Usage(self._snapshot, written.statement, node.asset), self._objects
         keys = {row["dependent"] for row in objects.today(node) if row["kind"] == "key" and alteration == "dropped"}
-        fails = usage.names_a_key(keys) or usage.fails(alteration, node.column)
+        column, paths = column_of(self._snapshot, node)
+        fails = usage.names_a_key(keys) or usage.fails(alteration, column.column)
+        if column != node and not usage.sets(str(column.column), min(paths).rpartition(".")[2]):
+            fails = False
         is_plain = usage.is_understood and not usage.calls and (usage.names_it or not written.appends)
         if fails or usage.writes or is_plain:
             return fails
@@ -215,17 +242,53 @@ class KnockOn:
         waiting, followed = [node], {node}
         while waiting:
             source = waiting.pop()
-            for hop, (text, dialect) in self._stars(source):
-                copy, words = Node(hop.far, source.column), bare_words(text)
-                if words[0] != "create" or not _BY_POSITION.isdisjoint(words):
+            for hop, statement in self._stars(source):
+                copy, words, is_new = Node(hop.far, source.column), bare_words(statement.text), alteration in _COMING
+                is_view = self._snapshot.type(hop.far) == "view"
+                if words[0] != "create" or self._shifts(statement, source, alteration):
                     self.failing.append((source, hop))
-                elif self._snapshot.type(hop.far) == "view":
-                    if alteration in _COMING and dialect.new_columns_break_views:
-                        self.doubts.append(f"the view {hop.far} takes all of {source.asset}, and may need making again")
-                elif copy not in followed:
+                elif is_view and is_new and statement.dialect.new_columns_break_views:
+                    self.doubts.append(f"the view {hop.far} takes all of {source.asset}, and may need making again")
+                elif copy not in followed and (not is_view or (is_new and self._gains_columns(hop.far, statement))):
                     followed.add(copy)
-                    self.vanishing.update(() if alteration in _COMING else [copy])
                     waiting.append(copy)
+                    if is_new:
+                        self._with_new_column(copy)
+                    else:
+                        self.vanishing.add(copy)
+
+    def _shifts(self, statement: Statement, node: Node, alteration: Alteration) -> bool:
+        """Whether a statement that takes a column by `*` pairs it with another by position, as a UNION does."""
+        if _BY_POSITION.isdisjoint(bare_words(statement.text)) or alteration == "renamed":
+            return False
+        return Usage(self._snapshot, statement, node.asset).may_not_fit(str(node.column))
+
+    def _gains_columns(self, view: str, statement: Statement) -> bool:
+        return statement.dialect.has(Syntax.VIEWS_GAIN_COLUMNS) or bool(self._objects.remade([view]))
+
+    def _through_copies(self, field: Node) -> None:
+        """Follow a field to the tables that are made anew from all of its struct, and so would lose it too."""
+        store, waiting = self._snapshot.store, [field]
+        for source in waiting:  # it grows meanwhile
+            fields = Fields(self._snapshot, [source])
+            column = fields.column(source)
+            where = [Among("source", [column.asset]), Among("source_column", [column.column, STAR])]
+            edges = valid_at(store.select("column_edges", where=where), self._snapshot.moment).to_pylist()
+            for edge in (edge for edge in edges if self._is_made_anew(edge["target"])):
+                far = Node(edge["target"], column.column if edge["target_column"] == STAR else edge["target_column"])
+                paths = fields.carried(column, Hop(far.asset, how=edge["how"], fields=edge["fields"]), far)
+                is_named = fields.is_named(column, Hop(far.asset, fields=edge["fields"]))
+                copies = {Node(far.asset, path_of(str(far.column), path)) for path in paths if path and not is_named}
+                waiting += sorted(copies - self.vanishing)
+                self.vanishing |= copies
+
+    def _is_made_anew(self, table: str) -> bool:
+        running = self._running(table)
+        return (
+            self._snapshot.type(table) == "table"
+            and bool(running)
+            and all(_redefines(each.statement) for each in running)
+        )
 
     def _stars(self, node: Node) -> Iterator[tuple[Hop, Statement]]:
         """The edges whose statement takes all the columns of its asset, and does not name this one."""

@@ -68,7 +68,7 @@ class Objects:
     def today(self, node: Node) -> list[Row]:
         """The objects that name a table, a column or a field."""
         rows, fields = self._rows(node.asset), Fields(self._snapshot, [node])
-        [column] = fields.columns([node])
+        column = fields.column(node)
         of_all = [row for row in rows if node.column and row["column"] == STAR and row["kind"] != "foreign_key"]
         rows = [row for row in rows if row["column"] == column.column] + of_all
         return [row for row in rows if any(fields.touches(column, path) for path in paths_in(row, column.column))]

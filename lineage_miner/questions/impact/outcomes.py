@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lineage_miner.core.model import Link
 from lineage_miner.parse.ir import AlterColumn, Attach, ColumnType, Detach, Effect, Effects, Write
 from lineage_miner.parse.sql.statements.columns import CONSTRAINTS, column_entries
 from lineage_miner.parse.sql.statements.cursor import Cursor
+from lineage_miner.parse.sql.statements.targets import column_path
 from lineage_miner.parse.sql.text.lexer import Token, find
 
 _LOSE_ROWS = tuple(
@@ -55,6 +57,8 @@ def apply_action(action: Cursor, effects: Effects, outcome: Outcome) -> bool:
     if action.accept(*_LOSE_ROWS):
         outcome.note = "loses a partition"
         return True
+    fields = list(_fields_removed(action.over(action.tokens)))
+    outcome.alterations += fields
     attached = [effect for effect in effects if isinstance(effect, Attach)]
     altered = [effect for effect in effects if isinstance(effect, AlterColumn)]
     is_constraint = action.peek() != "drop" and not _CONSTRAINING.isdisjoint(token.key for token in action.tokens)
@@ -81,7 +85,19 @@ def apply_action(action: Cursor, effects: Effects, outcome: Outcome) -> bool:
     is_followed = any(not isinstance(e, Attach | Detach | Write) or {*_kinds(e)} & {*_OF_COLUMNS} for e in effects)
     action.accept_all("alter column", "modify column", "alter", "modify")
     is_comment = "comment" in (action.peek(), action.peek(1)) and not effects
-    return is_followed or is_constraint or is_comment or action.accept("add partition") != ""
+    return is_followed or bool(fields) or is_constraint or is_comment or action.accept("add partition") != ""
+
+
+def _fields_removed(action: Cursor) -> Iterator[tuple[str, str]]:
+    """The fields of nested columns that an action drops or renames, each dotted and with its new name."""
+    verb = action.accept("drop", "rename")
+    action.accept_all("columns", "column", "if exists")
+    if action.peek(1) != "." and not (verb and action.peek(-1) in ("columns", "column", "exists")):
+        return  # with no verb, it goes on with the list of a DROP
+    for entry in action.parts(action.brackets() if action.peek() == "(" else action.rest()):
+        if (path := column_path(entry))[1:]:
+            new = (*path[:-1], column_path(entry)[-1]) if verb == "rename" and entry.accept("to") else ()
+            yield from [(".".join(path), ".".join(new))] if entry.done else ()
 
 
 def _kinds(effect: Effect) -> tuple[str, ...]:

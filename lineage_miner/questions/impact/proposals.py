@@ -13,6 +13,7 @@ from lineage_miner.declared.code import Code, code_in
 from lineage_miner.graph.changes import Change
 from lineage_miner.graph.coverage import statement_texts
 from lineage_miner.graph.declared_edges import KnownAssets
+from lineage_miner.graph.fields import column_of, missing_field
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.schemas import dependencies, own_columns
 from lineage_miner.graph.snapshot import Snapshot
@@ -179,7 +180,11 @@ def _unknown_columns(snapshot: Snapshot, asset: str, script: Script) -> Iterator
     if columns and STAR not in columns:
         columns |= {new for old, new in outcome.alterations if old != new}
         missing = {*outcome.not_null, *(old for old, _ in outcome.alterations if old)} - columns
-        yield from (f"the logs show no column {column} in {asset}" for column in sorted(missing))
+        for column in sorted(missing):
+            if column_of(snapshot, Node(asset, column))[0].column not in columns:
+                yield f"the logs show no column {column} in {asset}"
+            else:
+                yield from filter(None, [missing_field(snapshot, Node(asset, column))])
 
 
 def _retyped_keys(snapshot: Snapshot, asset: str, script: Script) -> Iterator[str]:

@@ -6,14 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Literal, NamedTuple, TypedDict
 
 from lineage_miner.graph.doubts import Claim, together
+from lineage_miner.graph.fields import Fields
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.walk import Hop, Passes, Reached, Row, Step, paths_of
 from lineage_miner.questions.impact.objects import VIEWS, Dependent, Parent
-from lineage_miner.questions.impact.usage import not_needing
+from lineage_miner.questions.impact.usage import only_making_views
 from lineage_miner.questions.readers import readers
 
 Effect = Literal["refused", "breaks", "values", "rows", "possible", "stale"]
@@ -78,7 +80,9 @@ class Proposal(NamedTuple):
     vanishing: Collection[Node] = ()
     """The copies of removed columns that a `select *` makes, and then stops making without a word."""
     failing: Collection[tuple[Node, Hop]] = ()
-    """Columns that come or go, each with an edge to a table whose job counts on their being as they are."""
+    """Columns that come or go, each with an edge to what counts on their being as they are.
+
+    That is a table with its job, a view with no job, or with no asset a consumer that writes nothing known."""
     passes: Passes | None = None
     fixed: Collection[str | None] = ()
     """The jobs whose reads of today no longer count."""
@@ -94,9 +98,15 @@ class Proposal(NamedTuple):
 
 
 def impact(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal = Proposal()) -> Impact:  # noqa: B008
-    rows, fixed = _reached(snapshot, changed, proposal), set(proposal.fixed) - {None}
+    fields = Fields(snapshot, [*changed, *proposal.removed, *proposal.vanishing, *proposal.held])
+    changed, removed, vanishing, held = map(
+        fields.columns, (changed, proposal.removed, proposal.vanishing, proposal.held)
+    )
+    proposal = proposal._replace(removed=removed, vanishing=vanishing, held=held)
+    rows, fixed = _reached(snapshot, changed, proposal, fields), set(proposal.fixed) - {None}
     once = {(row["asset"], row["column"], row["consumer"]): row for row in rows[::-1] if row["consumer"] not in fixed}
-    once |= {(hop.far, None, hop.job): _failing_job(snapshot, cause, hop) for cause, hop in proposal.failing}
+    failing = (_failing(snapshot, cause, hop) for cause, hop in proposal.failing)
+    once |= {(row["asset"], None, row["consumer"]): row for row in failing}
     for each in sorted(proposal.dependents, key=lambda each: each.effect == "refused"):
         row = _dependent(snapshot, each)
         key = row["asset"], None if each.name == each.asset else f"{each.kind} {each.name}", None
@@ -114,16 +124,17 @@ def impact(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal = P
     return Impact(in_order(once.values()), doubted.gaps, doubts=doubted.sentences, assumed=doubted.assumed)
 
 
-def _reached(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal) -> list[Affected]:
+def _reached(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal, fields: Fields) -> list[Affected]:
     """The assets, columns and consumers that edges and reads lead to. Where one comes twice, the first counts."""
 
     def passes(near: Node, hop: Hop, far: Node) -> bool:
         above, below = proposal.parents.get(far.asset), proposal.parents.get(near.asset)
         is_kin = (above and near == above.loses) or (below and far.asset in below.partitions)
-        return not is_kin and (proposal.passes is None or proposal.passes(near, hop, far))
+        is_open = not is_kin and (proposal.passes is None or proposal.passes(near, hop, far))
+        return is_open and fields.passes(near, hop, far)
 
     def reach(starts: Collection[Node]) -> Reached:
-        return snapshot.tracer.reach(starts, "downstream", passes=passes)
+        return fields.settled(lambda: snapshot.tracer.reach(starts, "downstream", passes=passes))
 
     def onward(steps: Reached) -> Reached:
         """Some nodes and all below them, but not their causes, through which a path would lead back to itself."""
@@ -138,21 +149,27 @@ def _reached(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal) 
             return "breaks"
         return "values" if (node or used).column else "stale"
 
+    affected = partial(_affected, snapshot, fields)
     gone, lost = {*proposal.removed, *proposal.vanishing}, reach(proposal.removed)
-    views = {each.name: each.cause for each in proposal.dependents if each.kind in VIEWS and each.cause in gone}
-    rows = [*_affected(snapshot, proposal.removed, lost, of_a_removal), *_affected(snapshot, changed, reach(changed))]
+    views = {
+        each.name: each.cause
+        for each in proposal.dependents
+        if each.kind in VIEWS and fields.column(each.cause) in gone
+    }
+    views |= {hop.far: cause for cause, hop in proposal.failing if not hop.job}
+    rows = [*affected(proposal.removed, lost, of_a_removal), *affected(changed, reach(changed))]
     parents = {Node(asset): _step(parent.loses, Hop(asset)) for asset, parent in proposal.parents.items()}
-    thinned = list(_affected(snapshot, (), onward(parents), lambda *_: "rows")) if parents else []
+    thinned = list(affected((), onward(parents), lambda *_: "rows")) if parents else []
     if any(row["consumer"] or row["asset"] not in proposal.parents for row in thinned):  # or nothing uses the rows
         rows += thinned
     # A job that fails over one column refreshes none of the others, and a view that fails shows none.
     failing = {n: step for n, step in lost.items() if step.before in gone and n not in gone and not step.is_unplaced}
     stale = {Node(node.asset): step for node, step in failing.items() if step.before.column}
-    stale |= {Node(hop.far): _step(cause, hop) for cause, hop in proposal.failing if cause.column}
+    stale |= {Node(hop.far): _step(cause, hop) for cause, hop in proposal.failing if cause.column and hop.far}
     stale |= {Node(view): _step(cause, Hop(view)) for view, cause in views.items() if Node(view) not in lost}
     told = {(row["asset"], row["consumer"]) for row in rows}
-    later = [*_affected(snapshot, (), lost | onward(stale), of_a_failure)] if stale else []
-    later += _affected(snapshot, proposal.stale, reach(proposal.stale), lambda *_: "stale")
+    later = [*affected((), lost | onward(stale), of_a_failure)] if stale else []
+    later += affected(proposal.stale, reach(proposal.stale), lambda *_: "stale")
     return rows + [row for row in later if (row["asset"], row["consumer"]) not in told]
 
 
@@ -169,11 +186,13 @@ def _dependent(snapshot: Snapshot, dependent: Dependent) -> Affected:
     }  # fmt: skip
 
 
-def _failing_job(snapshot: Snapshot, cause: Node, hop: Hop) -> Affected:
+def _failing(snapshot: Snapshot, cause: Node, hop: Hop) -> Affected:
+    asset, kind = hop.far or cause.asset, "consumer" if not hop.far else "job" if hop.job else snapshot.type(hop.far)
     return {
-        "owner": snapshot.owner(hop.far), "asset": hop.far, "column": None, "consumer": hop.job,
-        "type": "job", "effect": "breaks", "depth": 1, "how": None, "expression": None, "job": hop.job,
-        "dormant": False, "last_read": None, "path": [str(cause), hop.job or hop.far], "object": None,
+        "owner": snapshot.owner(hop.far) if hop.far else None, "asset": asset, "column": None, "consumer": hop.job,
+        "type": kind, "effect": "breaks", "depth": 1, "how": None, "expression": None,
+        "job": hop.job if hop.far else None, "dormant": False, "last_read": None,
+        "path": [str(cause), hop.job or hop.far], "object": None,
     }  # fmt: skip
 
 
@@ -183,6 +202,7 @@ def _of_a_change(used: Node, step: Step | None, node: Node | None) -> Effect:
 
 def _affected(
     snapshot: Snapshot,
+    fields: Fields,
     starts: Collection[Node],
     reached: Reached,
     effect: Callable[[Node, Step | None, Node | None], Effect] = _of_a_change,
@@ -192,7 +212,7 @@ def _affected(
     `effect` is given what is used, the last step of the way, and the node that uses it unless a consumer does.
     """
     reached = snapshot.tracer.with_jobs_then(reached, "downstream") if reached else reached
-    paths = {node: [str(node)] for node in starts} | paths_of(reached)
+    paths = {node: [fields.name(node)] for node in starts} | paths_of(reached, fields.name)
     for node, step in reached.items():
         hop, path = step.hop, paths[node]
         yield {
@@ -203,10 +223,11 @@ def _affected(
             "dormant": hop.dormant, "last_read": None, "path": path, "object": None,
         }  # fmt: skip
     reads = readers(snapshot, [*starts, *reached], {step.hop.job for step in reached.values()}, set_aside=False)
+    reads = [read for each in reads if (read := each.of(fields))]
     direct: dict[Node, set[str]] = defaultdict(set)
     for read in (read for read in reads if read.node not in reached):
         direct[read.node].add(read.consumer)
-    unharmed = {(node, name) for node, names in direct.items() for name in not_needing(snapshot, node, names)}
+    unharmed = {(node, name) for node, names in direct.items() for name in only_making_views(snapshot, node, names)}
     for read in (read for read in reads if (read.node, read.consumer) not in unharmed):
         last, path = reached.get(read.node), paths[read.node]
         yield {

@@ -24,11 +24,11 @@ from lineage_miner.store.selections import Among, Between, Condition
 
 Alteration = Literal["dropped", "renamed", "added", "required", "restricted"]
 """What happens to a column; or, for the first and last, to the table."""
+_WithQuery = ir.Fetch | ir.Write | ir.Create
 _LOADS = ("copy", "load", "bulk")
-_MAKES_A_VIEW = re.compile(
+MAKES_A_VIEW = re.compile(
     r"create\s(?:(?!temp|volatile|\b(?:as|table|function|procedure)\b)[^(;])*?\bview\s[^;]*", re.IGNORECASE
 )
-_RESULT = ir.Name(("result",))
 
 
 class Statement(NamedTuple):
@@ -65,43 +65,24 @@ def reading(snapshot: Snapshot, asset: str) -> dict[str, list[Statement]]:
     }
 
 
-def not_needing(snapshot: Snapshot, node: Node, consumers: Collection[str]) -> Iterator[str]:
-    """Those of a node's readers that only made a view of it, or only take a column into an inner `*` and leave it.
-
-    A view that is still there is found by its edges and its definition.
-    """
+def only_making_views(snapshot: Snapshot, node: Node, consumers: Collection[str]) -> Iterator[str]:
+    """Those of a node's readers that needed it only to make a view, which is found by its edges and its definition."""
     for consumer, all_ in reading(snapshot, node.asset).items():
-        own = [each for each in all_ if not _MAKES_A_VIEW.fullmatch(each.text)]
-        if not own:
+        own = [each for each in all_ if not MAKES_A_VIEW.fullmatch(each.text)]
+        may_not_need = own != all_ and node.column not in (None, STAR) and consumer in consumers
+        usages = (Usage(snapshot, each, node.asset) for each in own)
+        if not own or (may_not_need and not any(usage.needs(str(node.column)) for usage in usages)):
             yield consumer
-        elif (
-            node.column not in (None, STAR)
-            and consumer in consumers
-            and (own != all_ or any(STAR in each.text for each in own))
-        ):
-            column, usages = str(node.column), (Usage(snapshot, each, node.asset) for each in own)
-            if not any(_naming(own, column)) and not any(usage.depends_on(column) for usage in usages):
-                yield consumer
-
-
-def mistaking(snapshot: Snapshot, node: Node) -> list[str]:
-    """The readers of a table with a bare name that a new column would make ambiguous, or would take over."""
-    column = str(node.column)
-    return [
-        consumer
-        for consumer, own in sorted(reading(snapshot, node.asset).items())
-        if any(Usage(snapshot, each, node.asset).would_mistake(column) for each in _naming(own, column))
-    ]
-
-
-def _naming(some: list[Statement], column: str) -> Iterator[Statement]:
-    return (each for each in some if column.lower() in each.text.lower() and column in column_names(*each))
 
 
 def column_names(text: str, dialect: Dialect) -> set[str]:
     """Every word of a statement, spelt as a column of that name would be."""
     names = (token for token in tokenize(text, dialect) if token.kind in ("word", "quoted"))
     return {dialect.column_name(unquoted(name), name.kind == "quoted") for name in names}
+
+
+def _with_queries(effects: ir.Effects) -> Iterator[_WithQuery]:
+    return (effect for effect in effects if isinstance(effect, _WithQuery) and effect.query)
 
 
 def _as_run(effects: ir.Effects) -> ir.Effects:
@@ -141,10 +122,11 @@ class Usage:
         )
         self.writes = [effect for effect in own if isinstance(effect, ir.Write)]
 
-    def _bound(self, effect: ir.Fetch | ir.Write | ir.Create, *added: str) -> Bound:
-        return bind(effect, {name: self._resolved(name, added) for name in ir.names_in(effect)}, {}, self._dialect)
+    def _bound(self, effect: _WithQuery, *changed: str) -> Bound:
+        """An effect, bound as if the table had gained each of some columns, or had lost it if it has it."""
+        return bind(effect, {name: self._resolved(name, changed) for name in ir.names_in(effect)}, {}, self._dialect)
 
-    def _resolved(self, name: ir.Name, added: tuple[str, ...]) -> Resolved:
+    def _resolved(self, name: ir.Name, changed: tuple[str, ...]) -> Resolved:
         """What a name means. Its session is not at hand, so one that could mean the table is taken to."""
         store, written = self._snapshot.store, asset_name(*name.parts)
         meanings = logged_names(store).called(written) if name.space == "table" else []
@@ -152,33 +134,49 @@ class Usage:
         is_own |= name.space == "variable"  # as an upsert's new row is
         asset = self._asset if is_own else meanings[0] if len(meanings) == 1 else written
         columns = tuple(own_columns(store, asset, self._snapshot.moment)) or (STAR,)
-        return Resolved(asset, columns + added if is_own else columns)
+        after = tuple(column for column in (*columns, *changed) if (column in columns) != (column in changed))
+        return Resolved(asset, after if is_own else columns)
 
-    def would_mistake(self, column: str) -> bool:
-        """Whether a name that it uses for something else could mean a new column of the table."""
-        queries = (e for e in self._effects if isinstance(e, ir.Fetch | ir.Write | ir.Create) and e.query)
-        for bound in (self._bound(effect, column) for effect in queries):
-            is_taken = STAR not in self._keys and (self._asset, column) in {read[:2] for read in bound.reads}
-            if is_taken or Gap(Reason.AMBIGUOUS_COLUMN, column) in bound.gaps:
-                return True
-        return False
+    def fails_with(self, column: str) -> bool | None:
+        """Whether it would fail if the table had a new column. None if it may, or if a name could come to mean that."""
+        bodies = (step for effect in self._effects if isinstance(effect, ir.Define) for step in effect.body)
+        found = {self._fails_with(effect, column) for effect in _with_queries((*self._effects, *bodies))}
+        return True in found or (None if None in found else False)
 
-    def depends_on(self, column: str) -> bool:
-        """Whether a column that it does not name may play a part in its result."""
-        if self.calls or not self.is_understood or any(isinstance(effect, ir.Define) for effect in self._effects):
+    def _fails_with(self, effect: _WithQuery, column: str) -> bool | None:
+        before, after = self._bound(effect), self._bound(effect, column)
+        if Gap(Reason.AMBIGUOUS_COLUMN, column) in after.gaps - before.gaps:
+            return None if any(read.column == STAR for read in after.reads) else True
+        is_table = isinstance(effect, ir.Create) and effect.target.space != "variable"
+        if after.misfits > before.misfits or (
+            is_table and after.columns.count(column) > 1 >= before.columns.count(column)
+        ):
             return True
-        queries = [e.query for e in self._effects if isinstance(e, ir.Fetch | ir.Write | ir.Create) and e.query]
-        counts_columns = any(
-            isinstance(node, ir.Union) or (isinstance(node, ir.Cte | ir.Aliased) and node.columns)
-            for node in ir.nodes_in(tuple(queries))
-        )
-        results = [self._bound(ir.Create(_RESULT, query=query)) for query in queries]
-        for bound in results:
-            used = {(link.source, link.source_column) for link in bound.links}
-            used |= {(read.asset, read.column) for read in bound.reads if counts_columns or bound.gaps}
-            if (self._asset, column) in used or (self._asset, STAR) in used:
-                return True
-        return not any(read.asset == self._asset for bound in results for read in bound.reads)  # but something does
+        has_star = any(isinstance(node, ir.Star) for node in ir.nodes_in(effect.query))
+        uses = {read.how for read in after.reads - before.reads if read[:2] == (self._asset, column)}
+        others = {read[:2] for read in before.reads} - {read[:2] for read in after.reads}
+        return None if uses - ({"copy"} if has_star and not others else set()) else False
+
+    def may_not_fit(self, column: str) -> bool:
+        """Whether the branches of a set operation may differ in width once the table has gained or lost a column."""
+        pairs = [(self._bound(each), self._bound(each, column)) for each in _with_queries(self._effects)]
+        return not (pairs and self.is_understood) or any(old.gaps or new.misfits > old.misfits for old, new in pairs)
+
+    def needs(self, column: str) -> bool:
+        """Whether it may fail, or give something else, without a column."""
+        if column in self._words or self.calls or not self.is_understood:
+            return True
+        reads = [read for effect in _with_queries(self._effects) for read in self._bound(effect).reads]
+        own = [read for read in reads if read.asset == self._asset]
+        is_needed = any(read.field is not None if read.column == column else read[1::2] == (STAR, "") for read in own)
+        return is_needed or not own  # something reads the table for it
+
+    def sets(self, column: str, field: str) -> bool:
+        """Whether its writes may give a value to a field of a column, or to all of that column."""
+        if any(write.operation not in ("update", "delete", "select") for write in self.writes):
+            return True
+        spelt = [unquoted(token).lower() for token in self._tokens]
+        return (column.lower(), "=") in pairwise(spelt) or field in spelt or self._is_by_any_name
 
     def fails(self, alteration: Alteration, column: str | None) -> bool | None:
         """Whether its own writes to the table would fail. None if that rests on values."""
