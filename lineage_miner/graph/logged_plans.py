@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
 from lineage_miner.assets.names import AssetName
+from lineage_miner.attribution.precedence import application
 from lineage_miner.core.dialects import SPARK_PLAN
 from lineage_miner.core.model import STAR, Reason, micros
 from lineage_miner.graph.databases import Databases
@@ -142,15 +143,36 @@ class LoggedPlans:
         return any(other.writes == plan.writes and other.reads >= plan.reads for other in self._later(plan))
 
     @cached_property
+    def _planned_shapes(self) -> set[int]:
+        return {plan.shape_id for plan in self}
+
+    @cached_property
     def _settled_shapes(self) -> set[int]:
-        return {plan.shape_id for plan in self} - {plan.shape_id for plan in self if not self.is_settled(plan)}
+        return self._planned_shapes - {plan.shape_id for plan in self if not self.is_settled(plan)}
 
     def settles(self, gap: Row) -> bool:
         """Whether a gap was only one of how a plan was printed, and all who ran that plan have since shown it whole."""
+        if gap["reason"] == Reason.CUT_PLAN and gap["shape_id"] not in self._planned_shapes:
+            return self._has_run_again(gap)
         return gap["reason"] in _OF_THE_TEXT and gap["shape_id"] in self._settled_shapes
+
+    def _has_run_again(self, gap: Row) -> bool:
+        """For a plan that showed no asset, whether each application that had it has run with other settings since."""
+        whole = {plan.shape_id for plans in self._shown_whole.values() for plan in plans}
+        own = Among("shape_id", [gap["shape_id"]]) if gap["shape_id"] else Among("gap_detail", [gap["detail"]])
+        before, after = self._last_runs(own), self._last_runs(Among("shape_id", whole))
+        return bool(before) and all(after.get(name, at) > at for name, at in before.items())
+
+    def _last_runs(self, which: Condition) -> dict[str | None, datetime]:
+        runs = self._store.totals("statements", ["client"], {"at": "max"}, [which, *during(None, self._moment)])
+        return {application(run["client"] or ""): run["at"] for run in runs.drop_null().sort_by("at").to_pylist()}
 
     def has(self, shape_id: int | None) -> bool:
         return shape_id in self._texts
+
+    def takes_rows(self, shape_id: int | None) -> bool:
+        """Whether a shape is a plan that does more than name its tables, as that of a temporary view does."""
+        return self.has(shape_id) and bool(self._shape(shape_id).lines["from"])
 
     def only_declares(self, shape_id: int | None) -> bool:
         return self.has(shape_id) and "declare" in self._shape(shape_id).lines

@@ -248,7 +248,7 @@ class _Usage:
         for read in reads:
             named, text = [*read["via"], read["asset"]][0], texts.get(read["shape_id"])
             is_by_its_job = (read["consumer"], named) in building and text is not None and not is_query(text)
-            is_by_its_job &= not snapshot.doubts.plans.has(read["shape_id"])  # a plan is all of one read or write
+            is_by_its_job &= not snapshot.doubts.plans.takes_rows(read["shape_id"])  # it is a whole read or write
             is_to_build = is_by_its_job or (read["shape_id"] is not None and (read["shape_id"], named) in building)
             if not is_to_build or " returning " in (text or "").lower():
                 self.used.add(read["asset"])

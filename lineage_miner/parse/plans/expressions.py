@@ -34,7 +34,7 @@ _SUBQUERY = re.compile(
 )
 _ITEM_END = re.compile(r"(?:#\d{1,18}L?|\x01)(?:, |$)")
 _ALIAS = re.compile(r"(.*)#(\d{1,18})L?", re.DOTALL)
-_STRAY = re.compile(r"(lambda \w+|\[id=|[\w`)\]]?)#(\d{1,18})")
+_STRAY = re.compile(r"(lambda \w+|\[id=|[\w`)\]]?)#(\d{1,18})L?(?!\w)")
 _LAMBDA = re.compile(r"lambda \w+#\d+L?$")
 _CONSTANTS = re.compile(r" (?:IN \(|INSET )[^\0]*$")
 _UDF_ID = re.compile(r"\)#\d+L?")
@@ -109,7 +109,6 @@ class Shown(Enum):
 
     ANALYSED = "the plan before the optimiser"
     OPTIMISED = "only what the optimiser left"
-    CUT = "not all that an analysed plan names"
 
 
 class Joining(NamedTuple):

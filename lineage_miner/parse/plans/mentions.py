@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Clause, Fact, Mention, Rows, Shown, Value
+from lineage_miner.parse.plans.expressions import CONSTANT, Attribute, Clause, Mention, Rows, Value
 from lineage_miner.parse.plans.trees import Node, Plan
 
 _PROJECTIONS = ("Project", "Expand")
@@ -24,14 +24,12 @@ _FILLED = re.compile(r"coalesce\((\0|nanvl\(\0, \?\)), \?\)")
 _Form = Literal["listed", "star", "either"]
 
 
-def mentions(node: Node, source: Rows, rows: Rows, relations: Mapping[Value, Node], plan: Plan) -> Iterator[Fact]:
+def mentions(node: Node, source: Rows, rows: Rows, relations: Mapping[Value, Node], plan: Plan) -> Iterator[Mention]:
     """What one operator names. `relations` has the table or the view that each column comes straight from."""
     if "readSidePadding" in node.arguments:  # Spark's own, over a table with CHAR columns
         return
     before = {column.value for column in source.columns}
     made = [column for column in rows.columns if column.value not in before]
-    if any(column.value.gap in (CUT, LOST) for column in made):
-        yield Shown.CUT
     named, unsure = [column.value for column in made], list[Value]()
     if node.name in _PROJECTIONS and _is_like_fillna(made, source, rows):
         named, unsure = unsure, named
@@ -46,6 +44,16 @@ def mentions(node: Node, source: Rows, rows: Rows, relations: Mapping[Value, Nod
             form = _as_parsed(_form(own, kept, made, source, rows), kept, plan) if kept else "star"
             (named if form == "listed" else unsure).extend(column.value for column in kept if form != "star")
     yield from (Mention(tuple(values), values is named) for values in (named, unsure) if values)
+
+
+def all_named(rows: Rows) -> Mention:
+    return Mention(tuple(column.value for column in rows.columns))
+
+
+def of_equal_width(inputs: list[Rows]) -> list[Mention]:
+    """What a set operation needs: every column, unless its inputs would all lose it together."""
+    with_rows = [rows for rows in inputs if any(column.value is not CONSTANT for column in rows.columns)]
+    return list(map(all_named, inputs)) if len({frozenset(rows.datasets()) for rows in with_rows}) > 1 else []
 
 
 def _is_like_fillna(made: list[Attribute], source: Rows, rows: Rows) -> bool:

@@ -31,7 +31,7 @@ from lineage_miner.parse.plans.expressions import (
     called,
     side_by_side,
 )
-from lineage_miner.parse.plans.mentions import mentions
+from lineage_miner.parse.plans.mentions import all_named, mentions, of_equal_width
 from lineage_miner.parse.plans.scans import LEAF, Leaves, columns_in, renamed
 from lineage_miner.parse.plans.trees import (
     MORE,
@@ -352,8 +352,8 @@ class Operators:
             self._ctes[node.arguments.partition(",")[0]] = inputs[0]
         if name == "WithCTE":
             return inputs[-1].knowing(fact for rows in inputs[:-1] for fact in rows.as_named())
-        if name in ("Union", "Intersect", "Except"):  # its inputs must stay equally wide
-            return _set_operation(name, inputs).knowing(map(_all_named, inputs) if self._is_analysed else ())
+        if name in ("Union", "Intersect", "Except"):
+            return _set_operation(name, inputs).knowing(of_equal_width(inputs) if self._is_analysed else ())
         passes = _rule_for(name) is _passes or (_rule_for(name) is _names and not self._is_analysed)
         if passes and len(inputs) == 1 and name != "WriteFiles":
             return inputs[0]
@@ -380,7 +380,7 @@ class Operators:
         self._relations |= {column.value: node for column in own}
         tables = (*rows.datasets(), *(fact.dataset for fact in rows.facts if isinstance(fact, Direct)))
         facts = (fact for fact in rows.facts if not isinstance(fact, Direct))
-        return Rows(list(own)).knowing([*facts, Seen(view, own, tables), Direct(view), _all_named(rows)])
+        return Rows(list(own)).knowing([*facts, Seen(view, own, tables), Direct(view), all_named(rows)])
 
     def _recursive(self, node: Node, outer: Scope | None) -> Rows:
         """The rows of a recursive CTE. In each round, a value may move on by one column."""
@@ -503,10 +503,6 @@ def _joining(printed: str, left: Rows, right: Rows, conditions: list[list[Clause
     side = sorted((left if kind == "right" else right).datasets(), key=repr)
     values = tuple(tuple(clause.value for clause in each) for each in conditions if each)
     return Joining("left" if kind == "right" else kind, tuple(side), values)
-
-
-def _all_named(rows: Rows) -> Mention:
-    return Mention(tuple(column.value for column in rows.columns))
 
 
 def _intersected(node: Node, left: Rows, both: Rows) -> list[Attribute]:

@@ -34,6 +34,7 @@ from lineage_miner.parse.ir import Alias, Name
 from lineage_miner.parse.plans.commands import Command
 from lineage_miner.parse.plans.expressions import (
     CUT,
+    LOST,
     Clause,
     Dataset,
     Direct,
@@ -75,7 +76,9 @@ def shape_of(
 
 def _printing(rows: Rows, *, is_extended: bool) -> Iterator[str]:
     if is_extended or (Shown.ANALYSED in rows.facts and Shown.OPTIMISED not in rows.facts):
-        yield f"plan {'extended' if is_extended else 'logical'}{' cut' * (Shown.CUT in rows.facts)}"
+        named = behind(value for fact in rows.facts if isinstance(fact, Mention) for value in fact.values)
+        is_cut = any(value.gap in (CUT, LOST) for value in named)
+        yield f"plan {'extended' if is_extended else 'logical'}{' cut' * is_cut}"
     elif any(not isinstance(fact, Said) for fact in rows.facts):
         yield "plan physical"
 

@@ -24,7 +24,8 @@ from lineage_miner.parse.plans.commands import (
     saved,
 )
 from lineage_miner.parse.plans.delta_logs import folders_in, summaries_in
-from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Mention, Rows, Said, Scope, Shown, Value, any_of
+from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Rows, Said, Scope, Shown, Value, any_of
+from lineage_miner.parse.plans.mentions import all_named
 from lineage_miner.parse.plans.names import Names
 from lineage_miner.parse.plans.operators import Operators
 from lineage_miner.parse.plans.scans import LEAF, MATERIALISED, Leaves, Memory, Scan, scan_of
@@ -160,7 +161,7 @@ class Queries:
                 break
         rows = min(found, key=lambda pair: pair[0])[1] if found else Rows().knowing([_NO_QUERY])
         for other in (other for _, other in found if other is not rows and Shown.ANALYSED in other.facts):
-            rows = rows.knowing([*other.as_named(), Mention(tuple(column.value for column in other.columns))])
+            rows = rows.knowing([*other.as_named(), all_named(other)])
         return self.with_all_scans(_with_logical_names(rows, [other for _, other in found]))
 
     def with_all_scans(self, rows: Rows) -> Rows:
@@ -312,6 +313,8 @@ def _statement(execution: Execution, memory: Memory, batch: Leaves | None) -> St
         command, rows = _changed_rows(execution, leaves)
     elif found := _command(execution, leaves, is_inner=batch is not None):
         command, rows = _with_rows(execution, found, leaves)
+    elif execution.head.name == "CreateViewCommand":  # a temporary one fails without what it names, even if unused
+        command, rows = Command("fetch"), Rows().knowing(Queries(execution, leaves).rows().as_named())
     else:
         return Statement(execution)
     if (command.verb != "fetch" and not command.target) or (command.verb == "rename" and not command.other):
