@@ -18,6 +18,11 @@ FIRST, SECOND = "2026-03-02T12:00", "2026-03-03T12:00"
 OUTPUTS = {f"file:/lake/out/{job}" for job in QUERIES}
 
 
+def sampled(first, *others):
+    """Cases of which only the first is among the quick tests."""
+    return [first, *(pytest.param(*([it] if isinstance(it, str) else it), marks=pytest.mark.thorough) for it in others)]
+
+
 @cache
 def night(case, name="nightly", last_only=False):
     """The records of a case, as if one application had run them all."""
@@ -43,7 +48,7 @@ def told(rows):
     return [(row["asset"], row["column"], row["change"], row["breaking"]) for row in rows]
 
 
-@pytest.mark.parametrize("case", ["s_join", "s_join_x"])
+@pytest.mark.parametrize("case", sampled("s_join", "s_join_x"))
 def test_a_left_join_that_became_an_inner_one_shows_in_every_answer(case, tmp_path):
     lineage, out = mined_case(case).opened(tmp_path), f"spark_catalog.{case}.out"
     [change] = later_changes(lineage)
@@ -68,7 +73,7 @@ def test_a_column_that_a_write_adds_is_safe(case, tmp_path):
     assert lineage.schema(f"{case}.out")["column"].tolist()[-2:] == ["a", "b"]
 
 
-@pytest.mark.parametrize("case", ["s_scd2", "s_scd2_x"])
+@pytest.mark.parametrize("case", sampled("s_scd2", "s_scd2_x"))
 def test_a_second_append_and_a_merge_whose_source_delta_kept_are_no_change(case, tmp_path):
     lineage = mined_case(case).opened(tmp_path)
     assert later_changes(lineage) == []
@@ -84,25 +89,28 @@ def test_other_strategies_and_other_logging_are_no_change(tmp_path):
     assert "On 5 Mar 2026, 6 Mar 2026, the plan" in lineage.history("file:/lake/out/inferred").attrs["unseen"]
 
 
-@pytest.mark.parametrize("nights", [("c_default", "c_changed"), ("c_extended", "c_changed_extended")], ids="-".join)
-def test_each_change_of_rows_is_breaking(nights, tmp_path):
-    lineage = mined_nights(*map(night, nights)).opened(tmp_path)
+@pytest.mark.parametrize(("before", "after"), sampled(("c_default", "c_changed"), ("c_extended", "c_changed_extended")))
+def test_each_change_of_rows_is_breaking(before, after, tmp_path):
+    lineage = mined_nights(night(before), night(after)).opened(tmp_path)
     assert {row["asset"] for row in later_changes(lineage) if row["breaking"]} == OUTPUTS
     assert set(lineage.diff(FIRST, SECOND).query("breaking")["asset"]) == OUTPUTS
 
 
+@pytest.mark.thorough
 def test_a_diff_keeps_a_change_that_came_before_other_logging(tmp_path):
     lineage = mined_nights(*map(night, ("c_default", "c_changed", "c_changed_extended"))).opened(tmp_path)
     assert set(lineage.diff(FIRST, "2026-03-04T12:00").query("breaking")["asset"]) == OUTPUTS
     assert lineage.diff(SECOND, "2026-03-04T12:00").empty
 
 
+@pytest.mark.thorough
 def test_an_outer_join_is_compared_even_on_the_night_of_other_logging(tmp_path):
     lineage = mined_nights(night("c_default"), night("c_changed_extended")).opened(tmp_path)
     changed = {row["asset"].rpartition("/")[2] for row in later_changes(lineage)}
     assert {"left_to_inner", "left_to_full", "which_join", "filter_gone"} <= changed
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["nightly", "pyspark-shell"])
 def test_no_way_of_writing_changes_from_its_first_night_on(name, tmp_path):
     nights = [night(case, name) for case in ("c_first_writes", "c_writes", "c_writes_extended", "c_writes")]
@@ -112,7 +120,9 @@ def test_no_way_of_writing_changes_from_its_first_night_on(name, tmp_path):
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [("append", "overwrite"), ("overwrite", "append"), ("append", "sql_merge_all"), ("overwrite", "replace_where")],
+    sampled(
+        ("append", "overwrite"), ("overwrite", "append"), ("append", "sql_merge_all"), ("overwrite", "replace_where")
+    ),
 )
 def test_another_way_of_writing_is_breaking(before, after, tmp_path):
     def writing(job):
@@ -126,7 +136,9 @@ def test_another_way_of_writing_is_breaking(before, after, tmp_path):
 
 @pytest.mark.parametrize(
     "case",
-    ["c_default", "c_extended", "c_writes", "c_writes_extended", "s_scd2", "s_scd2_x", "s_stream", "s_partition"],
+    sampled(
+        "c_default", "c_extended", "c_writes", "c_writes_extended", "s_scd2", "s_scd2_x", "s_stream", "s_partition"
+    ),
 )
 def test_an_upgrade_is_no_change(case, tmp_path):
     again = [record for record in night(case, last_only=True) if "\ndeclare " not in record.text]
@@ -135,6 +147,7 @@ def test_an_upgrade_is_no_change(case, tmp_path):
     assert lineage.diff(FIRST, SECOND).query("breaking").empty
 
 
+@pytest.mark.thorough
 def test_a_release_is_not_changed_by_other_logging(tmp_path):
     first = mined_nights(night("c_default")).opened(tmp_path / "first")
     manifests = {job: first.freeze(f"file:/lake/out/{job}") for job in ("inferred", "left_to_inner")}
@@ -144,6 +157,7 @@ def test_a_release_is_not_changed_by_other_logging(tmp_path):
             assert ("another statement" in str(later.verify(manifest)["findings"])) == is_changed
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore:It may affect")
 def test_sql_is_held_against_a_plan_only_by_the_sources_of_its_columns(tmp_path):
     lineage = mined_case("s_join").opened(tmp_path)

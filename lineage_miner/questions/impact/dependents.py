@@ -25,7 +25,7 @@ from lineage_miner.parse.plans.outline import is_plan, outline_of
 from lineage_miner.parse.sql.comparison import bare_words
 from lineage_miner.questions.impact.new_columns import upset_by
 from lineage_miner.questions.impact.objects import VIEWS, Dependent, Objects, Parent
-from lineage_miner.questions.impact.plan_writers import would_fail
+from lineage_miner.questions.impact.plan_writers import ran_once, would_fail
 from lineage_miner.questions.impact.usage import (
     UNKNOWN,
     Alteration,
@@ -124,7 +124,7 @@ def running_statements(snapshot: Snapshot, asset: str, actions: Collection[str] 
 def _with_applications(
     snapshot: Snapshot, asset: str, written: list[Written], lasts: list[datetime]
 ) -> Iterator[Written]:
-    """Some statements, less each plan that another has replaced since its last run. A plan's job has no name."""
+    """Some statements, less each plan that another has replaced since its last run, or that was run once."""
     where: list[Condition] = [Among("target", [asset]), Between("noticed_at", None, snapshot.moment)]
     replaced = edits(snapshot.store, snapshot.store.select("job_changes", where=where).to_pylist())[asset]
     runs = runs_at(snapshot.store, {(asset, at) for at in lasts})
@@ -132,7 +132,7 @@ def _with_applications(
         text = each.statement.text
         if not is_plan(text):
             yield each
-        elif not any(edit.before == text and edit.at > last for edit in replaced):
+        elif not (any(edit.before == text and edit.at > last for edit in replaced) or ran_once(snapshot, text, last)):
             former = tuple(edit.before for edit in replaced if edit.is_same_job and is_plan(edit.before))
             yield each._replace(made_by=runs.get((asset, last), {}).get("application") or "", replaced=former)
 

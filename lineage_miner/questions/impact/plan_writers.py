@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 
+from lineage_miner.core.dialects import SPARK_PLAN
+from lineage_miner.graph.coverage import end_of_logs
+from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.parse.plans.outline import Outline, outline_of
 from lineage_miner.questions.impact.usage import Alteration
+from lineage_miner.store.selections import Among, during
 
 _CHANGES_ROWS = {"merge", "update", "delete"}
+_LONGER_THAN_A_NIGHT = timedelta(hours=30)
 _KEPT = re.compile(r"[^ (]+|if \(.*\) (\S+) else \1")
 """How the old value of a column is written again."""
 _EXTENDED = "Its log would tell with spark.sql.ui.explainMode=extended"
@@ -58,6 +64,17 @@ def would_fail(shape: str, alteration: Alteration, column: str | None, earlier: 
     if "strict" in writer or any(_is_strict_twin(outline_of(other), plan) for other in earlier):
         return True
     return f"It fails unless it has the option mergeSchema. {_EXTENDED}" if "may_evolve" in writer else _OF_THE_CODE
+
+
+def ran_once(snapshot: Snapshot, shape: str, at: datetime) -> bool:
+    """Whether a `saveAsTable` that made its table is no recurring append: the logs' jobs have come round without it."""
+    if "may_append" not in outline_of(shape).words("writer"):
+        return False
+    if end_of_logs(snapshot.store, snapshot.moment) - at > _LONGER_THAN_A_NIGHT:
+        return True
+    where = [Among("dialect", [SPARK_PLAN.name]), *during(at, snapshot.moment)]
+    applications = snapshot.store.totals("statements", ["client", "connection"], {}, where)["client"].to_pylist()
+    return len(set(applications)) < len(applications)
 
 
 def _own_column(plan: Outline, column: str | None) -> str | None:
