@@ -13,7 +13,6 @@ from lineage_miner.parse.sql.types import type_name
 CAST = "a cast"
 """How the words for such a change start."""
 _GO_ON = frozenset("precision varying with without time zone".split())
-_HOLD_MOST = ("bigint", "text", "string", "character varying", "numeric", "double", "double precision")
 
 
 class Recast(NamedTuple):
@@ -31,11 +30,6 @@ class Recast(NamedTuple):
     @property
     def keeps_values(self) -> bool:
         return all(self) and "?" not in self.before + self.after and keeps_cast_values(*self)
-
-    @property
-    def may_well_keep_values(self) -> bool:
-        """Also true where a cast to a type that holds most others is new or gone."""
-        return self.keeps_values or (not all(self) and self.before + self.after in _HOLD_MOST)
 
 
 def recasts(before: str, after: str) -> list[Recast]:
@@ -57,6 +51,10 @@ def recasts(before: str, after: str) -> list[Recast]:
 def only_widens(before: str, after: str) -> bool:
     """Whether two texts differ, and only in casts that give the values that they gave."""
     return {cast.keeps_values for cast in recasts(before, after)} == {True}
+
+
+def types_cast_to(text: str) -> list[str]:
+    return [*_without_casts(text)[1].values()]
 
 
 def _without_casts(text: str) -> tuple[list[str], dict[tuple[int, int], str]]:

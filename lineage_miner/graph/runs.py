@@ -19,6 +19,7 @@ from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS
 from lineage_miner.graph.cache import Lookups
 from lineage_miner.graph.coverage import statement_texts
 from lineage_miner.graph.edges import among
+from lineage_miner.graph.names import logged_names
 from lineage_miner.graph.walk import Row
 from lineage_miner.parse.ir import Create, Empty, Invoke, Rename, Table, Write, decode, nodes_in
 from lineage_miner.parse.sql.comparison import tokens_of
@@ -63,7 +64,8 @@ def runs_at(store: StoreReader, wanted: set[tuple[str, datetime]]) -> dict[tuple
 def failed_runs(store: StoreReader, known: list[Row], since: datetime | None, moment: datetime | None) -> list[Row]:
     """The statements that failed to write the targets of some `known` runs.
 
-    A failed statement is not analysed, so its target is that of the runs of its shape, or else of its job.
+    A failed statement is not analysed, so its target is the one that its log names, that of the runs of its shape,
+    or else those of its job.
     """
     by_shape: dict[int | None, dict[str, str]] = defaultdict(dict)
     by_job: dict[str, dict[str, str]] = defaultdict(dict)
@@ -73,7 +75,8 @@ def failed_runs(store: StoreReader, known: list[Row], since: datetime | None, mo
         by_shape[run["shape_id"]][run["target"]] = by_job[run["job"]][run["target"]] = run["job"]
     where = [Among("outcome", [Outcome.FAILED.value]), *during(since, moment)]
     found: list[Row] = []
-    failures = store.select("statements", ["at", "statement_id", "shape_id", "catalog", "schema", *_WHO], where)
+    fields = ["at", "statement_id", "shape_id", "catalog", "schema", "facts", *_WHO]
+    failures, last_jobs = store.select("statements", fields, where), {run["target"]: run["job"] for run in known}
     texts = statement_texts(store, by_shape.keys() & set(failures["shape_id"].to_pylist()))
     for failed in failures.sort_by("at").to_pylist():
         account, role, client, labels = map(failed.pop, _WHO)
@@ -85,7 +88,10 @@ def failed_runs(store: StoreReader, known: list[Row], since: datetime | None, mo
             if _could_mean(target, texts.get(failed["shape_id"], ""), failed["catalog"], failed["schema"])
         }
         targets = alike or by_job.get(who.consumer, {})
-        if failed["shape_id"] is None:
+        meant_for = json.loads(failed.pop("facts") or "{}").get("meant_for")
+        if named := meant_for and logged_names(store).called(store.asset_rules.meant_by(meant_for), None):
+            targets = {target: targets.get(target, last_jobs[target]) for target in named if target in last_jobs}
+        elif failed["shape_id"] is None:
             targets = {target: targets[target] for target in _left_unwritten(failed["at"], times[who.consumer])}
         found += (failed | {"target": target, "job": job} for target, job in targets.items())
     return found

@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from difflib import SequenceMatcher
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 from lineage_miner.core.dialects import SPARK_PLAN, Dialect
 from lineage_miner.core.secret_key import Key
 from lineage_miner.parse.plans import literals as of_plans
-from lineage_miner.parse.sql.text.lexer import Token, key_at, render, split, string_value
+from lineage_miner.parse.sql.text.lexer import Token, render, split, string_value
 from lineage_miner.parse.sql.text.places import (
     DATE_OR_ID_PATTERN,
-    Place,
     Site,
     compared_with,
     places_in,
@@ -134,29 +133,43 @@ def digests_of(text: str, masked: str, dialect: Dialect, key: Key | None, litera
     places, sites = places_in(tokens), _sites(masked, dialect)
     # The digest of a literal that the shape shows would give away its equals.
     shown = [not site.is_masked for site in sites] if len(sites) == len(places) else [False] * len(places)
-    entries = [
-        "" if is_shown else _entry(tokens, place, dialect, key, given)
-        for place, is_shown in zip(places, shown, strict=True)
-    ]
-    return _SEPARATOR.join([_id_of(key), *entries])
+    entries, entry = [_id_of(key)], _entries(dialect, key)
+    for place, is_shown in zip(places, shown, strict=True):
+        own = tokens[place.start : place.end]
+        if given:
+            own = [_with_value(token, given) for token in own]
+        kind = "in" if place.kind == "list" and tokens[place.start - 1].key == "in" else place.kind
+        entries.append("" if is_shown else entry(kind, compared_with(tokens, place), *own))
+    return _SEPARATOR.join(entries)
 
 
-def _entry(tokens: list[Token], place: Place, dialect: Dialect, key: Key | None, parameters: Mapping[str, str]) -> str:
-    own = tokens[place.start : place.end]
-    if place.kind == "type":
-        return TYPE + (type_name(render(own), dialect) or "")
-    if len(own) == 1 and own[0].kind in ("word", "symbol") and own[0].key[1:] not in parameters:
+def _with_value(token: Token, parameters: Mapping[str, str]) -> Token:
+    value = parameters.get(token.key[1:]) if token.key[:1] == "$" else None
+    return Token("string" if value[0] == "'" else "number", value, "", True) if value else token
+
+
+@cache
+def _entries(dialect: Dialect, key: Key | None) -> Callable[..., str]:
+    """`_entry`, which remembers: most literals are those of the last run."""
+    return lru_cache(maxsize=16_384)(partial(_entry, dialect, key))
+
+
+def _entry(dialect: Dialect, key: Key | None, kind: str, name: str, *tokens: Token) -> str:
+    """The entry for one place. The name that it is compared with is hashed in, or equal values would show as such."""
+    if kind == "type":
+        return TYPE + (type_name(render(tokens), dialect) or "")
+    if len(tokens) == 1 and tokens[0].key:
         return ""  # a parameter whose value is not logged
+    words = [token.key or _spelt(token, dialect) for token in tokens]
+    values = sorted(set("\1".join(words[1:-1]).split("\1,\1"))) if kind == "in" and "(" not in words[1:] else words
+    is_date = all(map(DATE_OR_ID_PATTERN.search, values if kind == "in" else ["".join(values)]))
+    return _digest(DATE_OR_ID if is_date else VALUE, "\0".join([name, *values]), key)
 
-    def value(token: Token) -> str:
-        if token.kind == "string":
-            return f"'{string_value(token, dialect)}'"
-        return parameters.get(token.key[1:], token.key) if token.key[:1] == "$" else token.key or token.text
 
-    items = split(own[1:-1], ",") if place.kind == "list" and key_at(tokens, place.start - 1) == "in" else [own]
-    values = sorted({" ".join(map(value, item)) for item in items})
-    kind = DATE_OR_ID if all(map(DATE_OR_ID_PATTERN.search, values)) else VALUE
-    return _digest(kind, "\0".join([compared_with(tokens, place), *values]), key)
+def _spelt(token: Token, dialect: Dialect) -> str:
+    """One spelling for a string, whatever its quotes and escapes."""
+    is_plain = token.kind != "string" or (token.text[0] == "'" and "\\" not in token.text and "''" not in token.text)
+    return token.text if is_plain else f"'{string_value(token, dialect)}'"
 
 
 def _digest(kind: str, text: str, key: Key | None) -> str:

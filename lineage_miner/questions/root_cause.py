@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -16,7 +15,7 @@ from typing import Literal, NamedTuple, TypedDict
 from lineage_miner.core.errors import ConfigError
 from lineage_miner.core.model import CATALOG, DAY, HOUR, STAR, micros
 from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS, RECENT_RUNS, WEEK, ScheduleEstimate, is_same_time
-from lineage_miner.graph.casts import CAST, recasts
+from lineage_miner.graph.casts import CAST, types_cast_to
 from lineage_miner.graph.column_types import keeps_cast_values
 from lineage_miner.graph.coverage import days_without_logs, readable, statement_texts
 from lineage_miner.graph.edges import grouped
@@ -60,6 +59,7 @@ _BESIDE_THE_PATH, _OFF_THE_PATH, _NOT_ARRIVED = 0.8, 0.15, 0.25
 _EXPLAINED, _MAY_BE_EXPLAINED = 0.5, 0.85
 _ABSENCES = ("failed_run", "missing_run", "late_run")
 _SYMPTOMS = (*_ABSENCES, "rows", "failed_check")
+_HOLD_MOST = {"bigint", "text", "string", "character varying", "numeric", "double", "double precision"}
 _CAN_EXPLAIN = 0.5
 
 
@@ -260,20 +260,23 @@ def _weight(snapshot: Snapshot, change: Row) -> float:
             return _MAY_BE_HARMLESS
     if change["change"].startswith(f"{CAST} widened"):  # it only rounds less
         return _MAY_BE_HARMLESS
-    if change["change"].endswith((f"{CAST} added", f"{CAST} removed")) and change["column"]:
+    if change["change"].endswith((f"{CAST} added", f"{CAST} removed")):
         return _weight_of_a_cast(snapshot, change)
     return _WEIGHTS[change["kind"]]
 
 
 def _weight_of_a_cast(snapshot: Snapshot, change: Row) -> float:
-    """That of a cast which is new or gone. It does no harm if its type holds all that its column can."""
-    origin, expression = sorted((change["before"], change["after"]), key=lambda text: bool(re.search(r"[(:]", text)))
-    asset, _, column = origin.rpartition(".")
+    """That of casts which are new or gone. One does no harm if its type holds all that its column can."""
+    before, after = change["before"], change["after"]
+    old, new = Counter(types_cast_to(before)), Counter(types_cast_to(after))
+    types = {*(old - new), *(new - old)}
+    if "numeric" in types and change["application"]:  # a plan's shape does not show the scale
+        return _WEIGHTS["logic"]
+    asset, _, column = (after if old else before).rpartition(".")
     known = schema(snapshot.store, Node(asset, column), change["at"]) if snapshot.type(asset) else []
-    casts = recasts(column, expression)
-    if len(casts) == 1 and (given := next((row["data_type"] for row in known), None)):
-        return _HARMLESS if keeps_cast_values(given, casts[0].after) else _WEIGHTS["logic"]
-    return _MAY_BE_HARMLESS if casts and all(cast.may_well_keep_values for cast in casts) else _WEIGHTS["logic"]
+    if given := next((row["data_type"] for row in known), None):
+        return _HARMLESS if all(keeps_cast_values(given, each) for each in types) else _WEIGHTS["logic"]
+    return _MAY_BE_HARMLESS if types and types <= _HOLD_MOST else _WEIGHTS["logic"]
 
 
 def _is_only_respelt(change: Row) -> bool:

@@ -10,13 +10,18 @@ from plan_logs import ORDERS, end, extended, insert, start
 from stores import moment, publish
 
 from lineage_miner import Lineage
+from lineage_miner.config import Source
 from lineage_miner.core.dialects import DIALECTS
 from lineage_miner.core.model import DAY, HOUR, MINUTE
 from lineage_miner.core.secret_key import Key
 from lineage_miner.explanation import effects_of
 from lineage_miner.graph.literal_series import Series, Use
+from lineage_miner.mining.ingest.normalize import Normalizer
 from lineage_miner.parse.digests import differences, digested
 from lineage_miner.parse.ir import encode
+from lineage_miner.sources.archives import contents, stream_of
+from lineage_miner.sources.detect import log_layout, results_in
+from lineage_miner.sources.records import in_batches
 
 pytestmark = pytest.mark.filterwarnings("ignore:It may affect more")
 POSTGRES, KEY = DIALECTS["postgres"], Key(b"k" * 16, "a test")
@@ -221,3 +226,27 @@ def test_a_digest_gives_away_no_literal_that_is_shown_or_compared_elsewhere():
     sql = "insert into t select a, char(65) from s where pin = 1 and flag = 1 group by 1"
     entries = digested(sql, POSTGRES, KEY).entries
     assert ([entry[:1] for entry in entries], len(set(entries))) == (["v", "v", "v", ""], 4)
+
+
+def test_the_parameters_that_postgresql_logs_count_as_literals_and_reads_get_no_digests():
+    log = "".join(
+        f"2026-03-02 02:00:0{n}.000 UTC [7] etl@shop LOG:  execute <unnamed>: {sql} from s where status = $1\n"
+        f"2026-03-02 02:00:0{n}.000 UTC [7] etl@shop DETAIL:  parameters: $1 = '{value}'\n"
+        for n, (sql, value) in enumerate([*(("insert into t select a", value) for value in "xxy"), ("select a", "x")])
+    )
+    source, content = Source("log"), next(contents("log", stream_of([log.encode()])))
+    layout, lines = log_layout(content, source)
+    batches = in_batches(results_in(content, layout, source, lines=lines))
+    [rows] = Normalizer((), None, KEY, may_be_cut=False).rows("log", batches)
+    first, same, other, read = rows["digests"].to_pylist()
+    assert (first == same != other, read) == (True, None)
+
+
+def test_a_failed_spark_write_counts_against_its_own_target_only(tmp_path):
+    def night(error=""):
+        plans = [extended(insert(f"s3a://lake/{name}"), ORDERS) for name in ("out", "other")]
+        return start(0, plans[0]) + end(0) + start(1, plans[1]) + end(1, error)
+
+    lineage = mined_nights(night(), night(), night("out of memory")).opened(tmp_path)
+    kinds = [list(lineage.root_cause(f"s3://lake/{name}", "2026-03-03").kind) for name in ("out", "other")]
+    assert kinds == [[], ["failed_run"]]

@@ -324,12 +324,12 @@ def _run_on_spark(spark, incident, night, home):
                 spark.sql(incident.query(night, model, names)).write.mode("overwrite").parquet(str(home / model))
 
 
-def misses(lineage, engine, seeds):
+def misses(lineage, engine, seeds, folder):
     """For each incident whose fault is not ranked first, what is."""
     found = {}
     for incident in (Incident(seed, engine) for seed in seeds):
-        name = incident.name + ("." if engine == "postgres" else "/") + incident.asked
-        first = lineage.root_cause(name, incident.last_right).to_dict("records")[:1]
+        home = f"{incident.name}." if engine == "postgres" else f"file:{folder}/lake/{incident.name}/"
+        first = lineage.root_cause(home + incident.asked, incident.last_right).to_dict("records")[:1]
         if not (first and incident.is_found_by(first[0])):
             found[incident.seed] = incident.fault, [(row["asset"], row["change"], row["score"]) for row in first]
     return found

@@ -106,7 +106,7 @@ class Normalizer:
         texts, schema = columns["text"], arrow_schema(StagedStatement)
         shapes, indexes = _shapes(texts, batch.dialect)
         keys = _keys(batch, self._secret)
-        columns["digests"] = _digests(batch, shapes, indexes, self._lasting_key)
+        columns["digests"] = digests_in(batch, shapes, indexes, self._lasting_key)
         if batch.stated:
             shapes, indexes, columns = _with_stated(batch._replace(columns=columns), shapes, indexes)
         clients, places = distinct(columns["client"])
@@ -157,7 +157,7 @@ def _shapes(texts: pa.Array, dialect: str) -> tuple[list[str | Gap], pa.Array]:
     return _shaper(dialect).encoded(texts)
 
 
-def _digests(batch: Batch, shapes: list[str | Gap], indexes: pa.Array, key: Key | None) -> pa.Array:
+def digests_in(batch: Batch, shapes: list[str | Gap], indexes: pa.Array, key: Key | None) -> pa.Array:
     """The digests of the statements whose literals can decide what an asset holds. No other text is looked at."""
     dialect, columns = DIALECTS[batch.dialect], batch.columns
     is_wanted = pa.array([isinstance(each, str) and computes_rows(each, dialect) for each in shapes], pa.bool_())

@@ -23,6 +23,7 @@ _OF_ONE_RUN = re.compile(
     r"#\d+L?|lambda \w+|@[\da-f]{5,8}\b|_[\da-f]{12}\b|\$\$Lambda[\w$/]*|(?<=\d)\.0+\b|(?<=\.\d)0+\b|partial_|merge_"
 )
 """Ids and addresses; and the zeros that a number is given for the type of what it is compared with."""
+_LIST = re.compile(rf"(?:(?<= IN \()|(?<= INSET ))[^(){INPUT}]+")
 _GROUP_NUMBER = re.compile(rf"(?<=FILTER \(WHERE \({INPUT} = )\d+")
 """The optimiser numbers a query's distinct aggregates, in any order."""
 
@@ -52,6 +53,7 @@ def _own(value: Value) -> Literals:
     if not value.written or ("?" not in value.text and INPUT in value.written):
         return Literals(types=types)
     text = _OF_ONE_RUN.sub("", _SIZED_TYPE.sub("", value.written))
+    text = _LIST.sub(lambda items: ",".join(sorted(map(str.strip, items[0].split(",")))), text)
     text = _GROUP_NUMBER.sub("", text) if any(each.is_constant for each in value.inputs) else text
     return Literals(_hashed(DATE_OR_ID_PATTERN.sub("?", text)), _hashed(*DATE_OR_ID_PATTERN.findall(text)), types)
 

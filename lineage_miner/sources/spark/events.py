@@ -6,6 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import blake2b
 from itertools import chain
 from typing import Any
@@ -15,10 +16,11 @@ import msgspec
 from lineage_miner.attribution import with_engine_ids
 from lineage_miner.attribution.secrets import without_secrets
 from lineage_miner.core.dialects import SPARK_PLAN
-from lineage_miner.core.model import Gap, Outcome, Reason
-from lineage_miner.parse.plans.commands import Execution, Leaf, Stream
+from lineage_miner.core.model import Gap, NotUnderstoodError, Outcome, Reason
+from lineage_miner.parse.plans.commands import Execution, Leaf, Stream, command_of
 from lineage_miner.parse.plans.names import Names
 from lineage_miner.parse.plans.scans import Memory
+from lineage_miner.parse.plans.shapes import asset_of
 from lineage_miner.parse.plans.statements import Statement, statements_of
 from lineage_miner.sources.archives import DamagedError
 from lineage_miner.sources.records import Record, SetAside, compact_json
@@ -419,11 +421,19 @@ class _Application:
         # Copies of one job that start together agree in all that, which is the whole id in a store of format 2.
         own = blake2b(f"{execution.text} {execution.tags}".encode(errors="replace"), digest_size=4).hexdigest()
         ended_at = _microseconds(execution.ended_at) if "\nfetch\n" not in shape else None
-        facts = self._facts(call_site=call_site(execution) or call_site(root), ended_at=ended_at)
+        target = self._target_of(execution) if outcome is Outcome.FAILED else None
+        facts = self._facts(call_site=call_site(execution) or call_site(root), ended_at=ended_at, meant_for=target)
         record = record._replace(id=f"{record.id}.{own}", facts=facts)
         if user := connect_user(root):  # the application is only the server
             record = record._replace(account=(caller and caller.user) or user, client=None)
         return record._replace(text=shape, outcome=outcome, gap=gap, literals=literals)
+
+    def _target_of(self, failed: Execution) -> str | None:
+        """What a failed execution was to write, if its command says."""
+        with suppress(NotUnderstoodError):
+            command = command_of(failed.head, self._memory.names) if failed.text and failed.is_command else None
+            return asset_of(command.target) if command and command.target else None
+        return None
 
     def _facts(self, **more: object) -> str | None:
         name = self._started.name

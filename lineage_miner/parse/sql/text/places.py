@@ -27,6 +27,7 @@ DATE_OR_ID_PATTERN = re.compile(rf"-?(?<![\d.a-f])(?:{_DATE}|{_ID})", re.IGNOREC
 """What looks like a literal that a scheduler puts in, and that so differs on every run."""
 _STARTS_QUERY = frozenset("select with values table from".split())
 _OPENS_LIST = {"in": "(", "values": "(", "array": "["}
+_MAY_START = frozenset(("", "?", *_OPENS_LIST))
 _BEFORE_CODE = frozenset("as do immediate execute".split())
 _BEFORE_TYPE = frozenset(("::", "as"))
 _COMPARES = frozenset("= <> != < > <= >= like ilike in".split())
@@ -62,8 +63,9 @@ class Place(NamedTuple):
 def tokens_with_code(text: str, dialect: Dialect) -> list[Token]:
     """The tokens of a text, with those of a routine's body or other quoted SQL in place of its string."""
     tokens = tokenize(text, dialect)
-    for index in reversed([index for index, token in enumerate(tokens) if token.kind == "string"]):
-        if key_at(tokens, index - 1) in _BEFORE_CODE and len(tokens[index].text.split(maxsplit=1)) > 1:
+    strings = [n for n, token in enumerate(tokens) if token.kind == "string" and tokens[n - 1].key in _BEFORE_CODE]
+    for index in reversed(strings):
+        if len(tokens[index].text.split(maxsplit=1)) > 1:
             code = tokenize(string_value(tokens[index], dialect), dialect)
             tokens[index : index + 1] = [_AROUND_CODE, *code, _AROUND_CODE]
     return tokens
@@ -78,7 +80,7 @@ def places_in(tokens: list[Token]) -> list[Place]:
     [('type', 'numeric(8,2)'), ('list', "('a','b')"), ('literal', '5')]
     """
     places, done = [], 0
-    for index in [n for n, token in enumerate(tokens) if is_literal(token) or token.key in _OPENS_LIST]:
+    for index in [n for n, token in enumerate(tokens) if token.key in _MAY_START or token.key[0] == "$"]:
         if index >= done and (place := _place_at(tokens, index)):
             places.append(place)
             done = place.end
@@ -99,6 +101,8 @@ def _place_at(tokens: list[Token], index: int) -> Place | None:
         while token.key == "values" and (key_at(tokens, end), key_at(tokens, end + 1)) == (",", "("):
             end = closing(tokens, end + 1) + 1
         return Place(index + 1, end, "list")
+    if not is_literal(token):
+        return None
     while token.kind == "string" and end < len(tokens) and tokens[end].kind == "string":
         end += 1
     return _cast_type(tokens, index) or Place(index, end, "literal")
