@@ -22,3 +22,9 @@ assets:
     sensitivity: confidential
     columns:
       email: {description: Where receipts go., sensitivity: pii}
+    # Why it changed. `history` and its passport show this beside the first changes from that date on.
+    changes:
+      - date: 2026-04-07
+        column: email              # optional
+        reason: Addresses are now kept in lower case, so that each customer has one.
+        migration: Compare with lower(...) in your joins.

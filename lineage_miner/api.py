@@ -314,10 +314,10 @@ class Lineage(Generic[Table]):
         as_of: Moment = None,
     ) -> Table:
         """Where the logs disagree with some dbt manifests, SQL files or folders. `agreeing` adds the other edges."""
-        from lineage_miner.declared.code import code_in
-        from lineage_miner.questions.drift import AGREES, Drift, drift
+        from lineage_miner.questions.drift import AGREES, Drift, code_in_production, drift
 
-        found = drift(self.snapshot(as_of), code_in(map(Path, code), dialect, database, schema))
+        snapshot = self.snapshot(as_of)
+        found = drift(snapshot, code_in_production(snapshot, map(Path, code), dialect, database, schema))
         return self._table((row for row in found if agreeing or row["status"] != AGREES), Drift, as_of, found)
 
     def passport(self, name: str, *, declared: Iterable[File] = (), as_of: Moment = None) -> Passport:

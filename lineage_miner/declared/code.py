@@ -43,6 +43,8 @@ class Code:
     tables: dict[str, list[str]] = field(default_factory=dict)
     """The columns that dbt's catalog.json gives."""
     doubt: str | None = None
+    added_columns: tuple[str, ...] = ()
+    """Those that the tool which runs it adds to the target, as dbt does to a snapshot."""
 
     @property
     def words(self) -> set[str]:
@@ -127,4 +129,5 @@ def models(file: Path, manifest: Manifest, dialect: str | None) -> Iterator[Code
                 tuple(manifest.parents(node)),
                 tables,
                 None if node.sql else "it has no compiled SQL, so only its `ref` and `source` are known",
+                node.added_columns,
             )

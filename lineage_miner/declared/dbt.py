@@ -18,6 +18,7 @@ from lineage_miner.core.yaml import to_date
 from lineage_miner.declared.declarations import Asset, Consumer, Declarations, DeclaredRead, Match
 
 BUILT = ("model", "snapshot", "seed")
+OF_A_SNAPSHOT = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 _Section = TypeVar("_Section")
 _META_KEY = "lineage_miner"
 _UUID = r"([0-9a-f]{8}-[0-9a-f-]{27})"
@@ -91,7 +92,6 @@ class Node(msgspec.Struct):
     defer_relation: _Deferred | None = None
     file_checksum: _Checksum | None = msgspec.field(default=None, name="checksum")
     version: str | float | int | None = None
-    fqn: list[str] = []
     column_name: str | None = None
     attached_node: str | None = None
     config: dict[str, Any] | None = None
@@ -119,6 +119,9 @@ class Node(msgspec.Struct):
     def parents(self) -> list[str]:
         return self.depends_on.nodes if self.depends_on else []
 
+    def with_parents(self, parents: list[str]) -> Node:
+        return msgspec.structs.replace(self, depends_on=_Parents(parents))
+
     @property
     def code(self) -> str:
         """Its template."""
@@ -128,6 +131,13 @@ class Node(msgspec.Struct):
     def checksum(self) -> str:
         """Of a seed's file, whose rows the manifest does not have."""
         return self.file_checksum.checksum if self.file_checksum and self.resource_type == "seed" else ""
+
+    @property
+    def added_columns(self) -> tuple[str, ...]:
+        """Those that dbt adds to what a snapshot selects."""
+        names = self.settings.get("snapshot_meta_column_names")
+        renamed = (names.get(each) if isinstance(names, dict) else None for each in OF_A_SNAPSHOT)
+        return (*OF_A_SNAPSHOT, *(str(each).lower() for each in renamed if each)) * (self.resource_type == "snapshot")
 
     @property
     def all_meta(self) -> dict[str, Any]:
@@ -169,6 +179,9 @@ class Node(msgspec.Struct):
         return ", ".join(dict.fromkeys(labels + ["pii"] * is_marked)) or None
 
 
+_Disabled = dict[str, list[Node]]
+
+
 class Manifest:
     def __init__(self, path: Path, document: dict[str, Any]) -> None:
         if "/dbt/manifest/" not in str(document["metadata"]):
@@ -177,6 +190,7 @@ class Manifest:
         self.nodes: dict[str, Node] = {}
         for section in ("nodes", "sources", "exposures", "metrics", "semantic_models", "saved_queries", "groups"):
             self.nodes |= _section(path, document, section, dict[str, Node])
+        self.disabled = {name: all_ for name, all_ in _section(path, document, "disabled", _Disabled).items() if all_}
         self.macros = _section(path, document, "macros", dict[str, Macro])
         if not str(self.metadata.get("dbt_version") or "1.").startswith(("0.", "1.")):
             for node in self.nodes.values():
@@ -222,8 +236,9 @@ class Manifest:
 
 
 def _section(path: Path, document: dict[str, Any], name: str, kind: type[_Section]) -> _Section:
-    try:
-        return msgspec.convert(document.get(name) or {}, kind)
+    section = document.get(name)
+    try:  # dbt before 1.0 has a list of what is disabled
+        return msgspec.convert({} if name == "disabled" and isinstance(section, list) else section or {}, kind)
     except (msgspec.ValidationError, RecursionError) as error:
         raise ConfigError(f"{path}, {name}: not as dbt writes it: {error}. Run `dbt parse` again.") from None
 

@@ -27,11 +27,14 @@ DATA_SETTINGS = frozenset(
     "dbt_valid_to_current column_types delimiter quote_columns begin batch_size lookback partition_by".split()
 )
 """Those that decide what an incremental model, a snapshot or a seed holds."""
-OPAQUE_SETTINGS = frozenset(("pre-hook", "post-hook", "sql_header", "grants"))
+OPAQUE_SETTINGS = frozenset(("pre-hook", "post-hook", "sql_header", "grants", "enabled"))
+"""Those whose effect on readers cannot be worked out. `enabled` counts only where it depends on the target."""
+VARYING = "varying"
 _PLACE = ("database", "schema", "alias", "target_database", "target_schema")
 _OF_THE_WHOLE_PROJECT = re.compile(r"(?:\w+__)?generate_(?:schema|alias|database)_name|materialization_\w+|ref|source")
 _CTE = "__dbt__cte__"
 _PART = r'(?:"[^"]*"|`[^`]*`|\[[^\]]*\]|[\w$-]+)'
+_ARGUMENT = r"\s*=(.*?)(?=,\s*\w+\s*=(?!=)|$)"
 _CONFIG = re.compile(r"\bconfig\s*\((.*?)\)\s*-?\}\}", re.DOTALL)
 
 
@@ -57,7 +60,7 @@ class Project:
         kinds = (*BUILT, "source", "test", "operation")
         self.nodes = {
             name: node
-            for name, node in manifest.nodes.items()
+            for name, node in (*manifest.nodes.items(), *self._enabled_elsewhere())
             if node.resource_type in kinds and not (as_run and node.resource_type == "model" and not node.relation)
         }
         self.nodes |= {
@@ -99,14 +102,24 @@ class Project:
         return node.relation_name or node.relation or ""
 
     def _setting(self, node: Node, name: str) -> Any:
-        """A setting's value; or its source, if the value depends on the target."""
-        inline = (
-            re.findall(rf"\b{name}\s*=(.*?)(?=,\s*\w+\s*=(?!=)|$)", each, re.S) for each in _CONFIG.findall(node.code)
-        )
-        sources = [f"{{{{ {each} }}}}" for found in inline for each in found] or [str(node.unrendered_config.get(name))]
-        if "{{" in sources[-1] and self.macros.varies(sources[-1]):
-            return f"varying {_hash(self.macros.plainly(sources[-1]))}"
-        return node.settings.get(name)
+        """A setting's value; or a hash of its source, if the value depends on the target."""
+        return self._varying(node, name) or node.settings.get(name)
+
+    def _varying(self, node: Node, name: str) -> str | None:
+        key = name.replace("-", "_")
+        sources = [str(node.unrendered_config.get(name) or node.unrendered_config.get(key))]
+        for call in _CONFIG.findall(node.code) if key in node.code else ():
+            sources += (f"{{{{ {each} }}}}" for each in re.findall(rf"\b{key}{_ARGUMENT}", call, re.DOTALL))
+        is_varying = "{{" in sources[-1] and self.macros.varies(sources[-1])
+        return f"{VARYING} {_hash(self.macros.plainly(sources[-1]))}" if is_varying else None
+
+    def _enabled_elsewhere(self) -> Iterator[tuple[str, Node]]:
+        """The nodes that only this target disables. dbt has not looked up their parents."""
+        for name, (node, *_) in self.manifest.disabled.items():
+            if name not in self.manifest.nodes and node.resource_type in BUILT and self._varying(node, "enabled"):
+                endings = tuple(map(_ending, re.findall(r"\b(?:ref|source)\s*\([^()]*\)", node.code)))
+                others = (*self.manifest.nodes, *self.manifest.disabled)
+                yield name, node.with_parents([each for each in others if each.endswith(endings)])
 
     def _place(self, node: Node) -> str:
         """What the project says of where a node is. The target adds the rest."""
@@ -118,22 +131,20 @@ class Project:
             parts = (None if self.macros.varies(source) else value for source, value in written.items())
             return asset_name(*parts, node.identifier or node.name)
         said = {name: self._setting(node, name) for name in _PLACE if node.resource_type in BUILT}
-        said["alias"] = said.get("alias") or (node.name if node.version is None else f"{node.name}_v{node.version}")
-        return asset_name(*(str(part) for part in said.values() if part))
+        own = node.name if node.version is None else f"{node.name}_v{node.version}"
+        database, schema = (said.get(name) or said.get(f"target_{name}") or "" for name in ("database", "schema"))
+        return "/".join(map(str, (database, schema, said.get("alias") or own)))
 
     def _settings(self, node: Node) -> dict[str, str]:
-        keeps_rows = node.resource_type != "model" or node.settings.get("materialized") == "incremental"
+        materialized = str(self._setting(node, "materialized"))
+        keeps_rows = node.resource_type != "model" or materialized.startswith(("incremental", VARYING))
         names = OPAQUE_SETTINGS | DATA_SETTINGS if keeps_rows else OPAQUE_SETTINGS
         settings = {}
         for name in sorted(names.intersection(node.settings)):
-            value = node.settings[name]
+            value = self._varying(node, name) if name == "enabled" else self._setting(node, name)
             if name.endswith("hook") and isinstance(value, list):
                 hooks = (hook.get("sql") if isinstance(hook, dict) else hook for hook in value)
                 value = [self.macros.plainly(str(hook)) for hook in hooks]
-            elif name == "grants" and "{{" in str(node.unrendered_config.get(name)):
-                value = node.unrendered_config[name]
-            elif value:
-                value = self._setting(node, name)
             is_default = (name, value) in (("lookback", 1), ("delimiter", ","))
             if (any(value.values()) if isinstance(value, dict) else value) and not is_default:
                 settings[name] = json.dumps(value, sort_keys=True)
@@ -170,8 +181,7 @@ class Project:
 
     def _meant_by(self, code: str, name: str, relations: Mapping[str, str]) -> str | None:
         """The relation for a `ref`, a `source` or `this`."""
-        ending = "." + ".".join(re.findall(r"""(?<!=)['"]([\w.-]+)['"]""", code))
-        named = [name] if code == "this" else [each for each in self.rows[name].parents if each.endswith(ending)]
+        named = [name] if code == "this" else [each for each in self.rows[name].parents if each.endswith(_ending(code))]
         return relations.get(named[0], self.rows[named[0]].relation) if len(named) == 1 else None
 
     def _as_compiled(self, name: str) -> Sql:
@@ -264,6 +274,11 @@ def respelt(relation: str, asset: str) -> str:
     for place, name in enumerate(names[: -len(parts) - 1 : -1], 1):
         parts[-place] = parts[-place].replace(parts[-place].strip('"`[]'), name)
     return ".".join(parts)
+
+
+def _ending(call: str) -> str:
+    """How the id ends of the node that a `ref` or a `source` names."""
+    return "." + ".".join(re.findall(r"""(?<!=)['"]([\w.-]+)['"]""", call))
 
 
 def _hash(text: str, secret: bytes = b"") -> str:

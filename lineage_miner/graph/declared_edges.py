@@ -187,6 +187,9 @@ class DeclaredEdges:
             rows, key=lambda row: (row["asset"], row["column"] or "", row["file"] == FROM_CATALOG, row["file"])
         )
 
+    def change_notes(self) -> list[Row]:
+        return self._rows(self._store.table("change_notes"), "asset")
+
     def assets(self) -> list[str]:
         """The declared assets that no log shows."""
         is_empty = not len(self._store.table("designed_edges")) and not len(self._store.table("descriptions"))

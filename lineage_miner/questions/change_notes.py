@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import datetime, time, timedelta, timezone
 
 from lineage_miner.graph.changes import Change
+from lineage_miner.graph.declared_edges import DeclaredEdges
+from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.names import Node
+from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.walk import Row
 
 _LONGEST_DELAY = timedelta(7)
 """Between a note's date and the first run that has its change."""
 
 
-def with_notes(node: Node, changes: list[Row], notes: list[Row], moment: datetime | None) -> list[Row]:
+def with_notes(snapshot: Snapshot, logs: Mapping[Node, list[Row]]) -> dict[Node, list[Row]]:
+    """Some change logs, with a `reason` and a `migration` in each row. A note counts from its date."""
+    notes = grouped(DeclaredEdges(snapshot.store, None).change_notes(), "asset")
+    return {node: _with_notes(node, changes, notes[node.asset], snapshot.moment) for node, changes in logs.items()}
+
+
+def _with_notes(node: Node, changes: list[Row], notes: list[Row], moment: datetime | None) -> list[Row]:
     """A change log with each note on the first changes from its date on. One that finds none is an entry of its own."""
     rows: list[Row] = [change | {"reason": None, "migration": None} for change in changes]
     for note in sorted(notes, key=lambda note: note["date"], reverse=True):
@@ -26,7 +36,8 @@ def with_notes(node: Node, changes: list[Row], notes: list[Row], moment: datetim
             row |= told
         if not near and node.column == (node.column and note["column"]):
             unseen = Change(note["column"], "logic", "changed", "a change that the logs do not show", False)
-            rows.append({"at": start, "asset": node.asset, **unseen._asdict(), "kind": "note", **told})
+            blank = dict.fromkeys(("account", "application", "call_site", "rows_written", "data_version"))
+            rows.append({**blank, "at": start, "asset": node.asset, **unseen._asdict(), "kind": "note", **told})
     return sorted(rows, key=lambda row: (row["at"] is not None, row["at"]))
 
 

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from lineage_miner.core.dialects import dialect_named
 from lineage_miner.core.model import DECLARED, SQL_CODE, STAR
-from lineage_miner.declared.code import Code
+from lineage_miner.declared.code import Code, code_in, dialect_of, is_manifest, manifest_in, models
+from lineage_miner.declared.dbt_nodes import Project, respelt
 from lineage_miner.graph.declared_edges import KnownAssets
 from lineage_miner.graph.edges import is_standing
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.walk import Row
+from lineage_miner.questions.production import DBT_JOBS, Production
+from lineage_miner.sources.files import about
 
 AGREES = "agrees"
 
@@ -64,6 +68,38 @@ class _Inputs:
         return source in self.detailed and source not in self.unclear
 
 
+def code_in_production(
+    snapshot: Snapshot, paths: Iterable[Path], dialect: str | None, database: str | None, schema: str | None
+) -> Iterator[Code]:
+    """The code in some files. A manifest's is as it would be in production, whatever target it was compiled for."""
+    for path in paths:
+        if is_manifest(path):
+            yield from _models(snapshot, path, dialect)
+        else:
+            yield from code_in([path], dialect, database, schema)
+
+
+def _models(snapshot: Snapshot, file: Path, dialect: str | None) -> Iterator[Code]:
+    with about(file):
+        manifest = manifest_in(file)
+        codes = list(models(file, manifest, dialect))
+    project = Project(manifest, dialect_of(manifest, dialect), None, as_run=True)
+    production = Production(snapshot, project)
+    assets = {name: asset for name in project.rows if (asset := production.asset_of(name))}
+    relations = {name: respelt(project.rows[name].relation, asset) for name, asset in assets.items()}
+    for code in codes:
+        name, sql = code.where, project.sql(code.where, relations).whole if code.sql else None
+        yield replace(
+            code,
+            sql=f"create table {relations[name]} as\n{sql}" if sql else "",
+            target=assets[name],
+            parents=tuple(assets[parent] for parent in project.rows[name].parents if parent in assets),
+        )
+    for name, asset in production.assets.items():  # so that what a deleted model still builds is not designed
+        if name not in project.rows and name.startswith(DBT_JOBS) and asset not in assets.values():
+            yield Code(name, "", project.dialect.name, target=asset)
+
+
 def drift(snapshot: Snapshot, code: Iterable[Code]) -> list[Drift]:
     """Every edge into an asset that the code writes, from either side."""
     observed: dict[str, _Inputs] = defaultdict(_Inputs)
@@ -93,6 +129,8 @@ def drift(snapshot: Snapshot, code: Iterable[Code]) -> list[Drift]:
             )
             for doubt in doubts
         ]
+        if each.target and not (edges or doubts or each.sql):
+            writers[each.target.lower()] = each.target, each
         for edge in edges:
             designed[edge["target"].lower()].add(edge, each.where)
             writers.setdefault(edge["target"].lower(), (edge["target"], each))
@@ -107,7 +145,7 @@ def _compared(target: str, writer: Code, designed: _Inputs, observed: _Inputs, *
         meant, seen = designed.edges.get(key), observed.edges.get(key)
         if key[1] and not (meant and seen) and not all(side.has_columns_of(key[0]) for side in (designed, observed)):
             continue  # one side cannot tell, or the edge between the tables says it all
-        if meant or is_whole:
+        if meant or (is_whole and key[2] not in writer.added_columns):
             source, column, into = (seen or meant or observed.edges[key])[0]
             status = "not_designed" if not meant else AGREES if seen else "not_observed"
             detail = None if observed.edges else "the logs show nothing writing it"

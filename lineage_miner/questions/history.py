@@ -21,6 +21,7 @@ from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import is_valid_at
 from lineage_miner.graph.walk import Row
 from lineage_miner.questions.answer import as_rows
+from lineage_miner.questions.change_notes import with_notes
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition
 
@@ -69,6 +70,9 @@ class HistoryRow(_Dated, ChangeRow):
     """With the two above, of the run that made the change. Only Spark logs the last two."""
     rows_written: int | None
     data_version: str | None
+    reason: str | None
+    """This and `migration` are from a note that someone has written."""
+    migration: str | None
 
 
 class _Entry(NamedTuple):
@@ -81,7 +85,8 @@ def history(snapshot: Snapshot, name: str) -> tuple[list[HistoryRow], str | None
     node, store, moment = snapshot.find(name), snapshot.store, snapshot.moment
     literals = literals_of(store, [node.asset], moment)
     unseen = what_is_unseen(literals.values()), what_is_uncompared(store, [node.asset], None, moment)
-    return as_rows(HistoryRow, histories(store, [node], moment, literals)[node]), " ".join(filter(None, unseen)) or None
+    changes = with_notes(snapshot, histories(store, [node], moment, literals))[node]
+    return as_rows(HistoryRow, changes), " ".join(filter(None, unseen)) or None
 
 
 def histories(

@@ -18,6 +18,7 @@ from lineage_miner.graph.schemas import dependencies, schemas
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.tracing import effective_edges
 from lineage_miner.graph.walk import Row
+from lineage_miner.questions.change_notes import with_notes
 from lineage_miner.questions.consumers import consumers_of
 from lineage_miner.questions.freshness import Freshness, freshness
 from lineage_miner.questions.history import histories
@@ -82,7 +83,8 @@ def passports(snapshot: Snapshot, assets: Collection[str]) -> dict[str, Passport
     for node, reaching in labels_reaching(snapshot).items():
         labels[node.asset][node.column] = reaching
     caveats, named_by = snapshot.caveats(), grouped(dependencies(store, assets, moment), "asset")
-    changes, (gaps, vague_gaps) = histories(store, [*map(Node, assets)], moment), _gaps(snapshot, assets)
+    changes = with_notes(snapshot, histories(store, [*map(Node, assets)], moment))
+    gaps, vague_gaps = _gaps(snapshot, assets)
     return {
         asset: {
             **_identity(snapshot, asset, seen.get(asset), runs.get(asset)),

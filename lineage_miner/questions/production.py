@@ -12,7 +12,7 @@ from typing import NamedTuple
 from lineage_miner.assets.names import AssetName
 from lineage_miner.core.model import asset_name
 from lineage_miner.declared.dbt import BUILT
-from lineage_miner.declared.dbt_nodes import Project, respelt
+from lineage_miner.declared.dbt_nodes import VARYING, Project, respelt
 from lineage_miner.declared.manual import FOR_TARGET
 from lineage_miner.graph.declared_edges import KnownAssets
 from lineage_miner.graph.edges import grouped, valid_at
@@ -140,23 +140,30 @@ class Production:
             return self.assets[name]
         if not row.asset or row.kind == "source":
             return row.asset and self._asset(row.asset)
-        home, last = row.asset.rpartition(".")[::2]
-        target = max((each for each in self._homes if home.startswith(each)), key=len, default=None)
-        return self._asset(row.asset if target is None else f"{self._homes[target]}{home.removeprefix(target)}.{last}")
+        database, schema, alias = row.place.split("/", 2)
+        own, homes = AssetName.parse(row.asset), self._homes
+        if not homes:
+            return self._asset(row.asset)
+        # A schema that no model has yet is named as another is: with a prefix, or as it is set.
+        (_, custom), (*above, usual) = max(homes.items(), key=lambda home: (home[0][0] == database, home[0][1] != ""))
+        lead = usual.removesuffix(custom) if custom else f"{usual}_" * (own.parts[-2:-1] != (schema,))
+        home = homes.get((database, schema)) or (*above, (lead + schema).removesuffix("_") or own.parts[-2])
+        home = (database, home[-1]) if database and not database.startswith(VARYING) and home[:-1] else home
+        return self._asset(asset_name(*home, own.last if alias.startswith(VARYING) else alias))
 
     @cached_property
-    def _homes(self) -> dict[str, str]:
-        """The schemas of the project's target, each with production's; and what they start with, likewise."""
-        homes = {}
-        for name, row in sorted(self._project.rows.items()):
-            if row.kind in BUILT and row.asset and name in self.assets and self.base.rows[name].place == row.place:
-                homes[row.asset.rpartition(".")[0]] = self.assets[name].rpartition(".")[0]
-        starts = {}
-        for own, theirs in homes.items():
-            endings = (own[found.start() :] for found in re.finditer("_", own))
-            custom = next(filter(theirs.endswith, endings), "")
-            starts[own.removesuffix(custom)] = theirs.removesuffix(custom)
-        return starts | homes
+    def _homes(self) -> dict[tuple[str, str], tuple[str, ...]]:
+        """For each database and schema that the project sets, where production builds such nodes.
+
+        There are none if the manifest is itself for production.
+        """
+        rows = self._project.rows
+        kept = [name for name, row in rows.items() if row.kind in BUILT and row.asset and name in self.assets]
+        kept = [name for name in sorted(kept) if self.base.rows[name].place == rows[name].place]
+        if all(self._asset(str(rows[name].asset)) == self.assets[name] for name in kept):
+            return {}
+        places = ((rows[name].place.split("/", 2), AssetName.parse(self.assets[name]).parts) for name in kept)
+        return {(database, schema): parts[:-1] for (database, schema, _), parts in places if len(parts) > 1}
 
     def _rows_in_the_logs(self) -> Iterator[tuple[str, DbtNodeRow]]:
         latest = max((run["day_max"] for run in self._logged.values()), default=None)

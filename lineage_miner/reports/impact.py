@@ -27,7 +27,8 @@ _STYLES = {
 }
 _MOST_CHANGES, _MOST_OWNERS, _MOST_OF_AN_OWNER, _LONGEST_PATH = 30, 12, 12, 5
 """A forge refuses a comment of more than 65,536 characters."""
-_MOST_BLOCKING, _MOST_LEADING, _MOST_BOXES, _LONGEST_DOUBT, _LONGEST_COMMANDS = 3, 8, 30, 800, 4000
+_MOST_BLOCKING, _MOST_LEADING, _MOST_BOXES, _LONGEST_DOUBT, _LONGEST_SELECTOR = 3, 8, 30, 800, 4000
+_TOO_LONG = "The selector is too long for this page. `--format json` has it as `select`."
 
 
 def headline(impact: Impact) -> str:
@@ -78,7 +79,8 @@ def as_lines(impact: Impact) -> Iterator[Line]:
             effect = row["effect"]
             yield [(f"  {effect:<9}", _STYLES[effect]), (_name(row), ""), (f"  {_about(row)}", "dim")]
             yield [(" " * 11 + " → ".join([*row["path"][:-1], _name(row)]), "dim")]
-    ending = [*(f"To rebuild: {command}" for command in _commands(impact)), *_held_against(impact)]
+    ending = [f"To rebuild: {_command(impact.select)}"] if impact.select else []
+    ending += [*_of_a_full_refresh(impact), *_held_against(impact)]
     yield from [[]] * bool(ending) + [[(line, "")] for line in ending]
 
 
@@ -117,12 +119,10 @@ def as_markdown(impact: Impact, footnote: str) -> str:
         rows = [_change_row(change, breaking) for change in changes[:_MOST_CHANGES]]
         blocks += ["### What changes", markup.table(["Where", "Change", "Breaking", "Before", "After"], rows)]
         blocks += _more(len(changes) - _MOST_CHANGES, "change")
-    if commands := "\n".join(_commands(impact)):
-        is_short = len(commands) <= _LONGEST_COMMANDS
-        blocks += [
-            "### What to rebuild",
-            _fenced(commands, "sh") if is_short else "`--format json` has it as `select`.",
-        ]
+    if impact.select:
+        is_short = len(impact.select) <= _LONGEST_SELECTOR
+        blocks += ["### What to rebuild", _fenced(_command(impact.select), "sh") if is_short else _TOO_LONG]
+        blocks += (prose(note) for note in _of_a_full_refresh(impact))
     if impact.gaps:
         blocks += [
             "### Gaps that could change this",
@@ -163,10 +163,13 @@ def _fenced(text: str, language: str) -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def _commands(impact: Impact) -> Iterator[str]:
-    for option, names in (("--full-refresh ", impact.full_refresh), ("", impact.select)):
-        if names and (option or names != impact.full_refresh):
-            yield f"dbt build {option}--select {shlex.join(map(clean, names.split(' ')))}"
+def _command(select: str) -> str:
+    return f"dbt build --select {shlex.join(map(clean, select.split(' ')))}"
+
+
+def _of_a_full_refresh(impact: Impact) -> list[str]:
+    note = f"Without --full-refresh, these keep their old rows and columns: {impact.full_refresh}"
+    return [note] * bool(impact.full_refresh)
 
 
 def _held_against(impact: Impact) -> list[str]:

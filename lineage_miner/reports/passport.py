@@ -291,6 +291,7 @@ def _changes(changes: list[Row]) -> Section:
         before, after = excerpts(before, after) if max(len(before), len(after)) > 80 else (before, after)
         return [cell(f"- {before}", "code"), cell(f"+ {after}", "code")]
 
+    noted = [key for key in ("reason", "migration") if any(change[key] for change in changes[-_MOST_CHANGES:])]
     rows = [
         [
             when(change["at"], Cell("Before the logs")),
@@ -298,11 +299,12 @@ def _changes(changes: list[Row]) -> Section:
             cell(": ".join(filter(None, (change["column"], change["change"])))),
             cell(ran_by(change), "name"),
             *sides(change),
+            *(cell(change[key]) if change[key] else NOTHING for key in noted),
         ]
         for change in changes[::-1][:_MOST_CHANGES]
     ]
     more = f"`history` also lists {counted(len(changes) - len(rows), 'earlier change')}." * (len(changes) > len(rows))
-    headings = ("When", "Risk", "Change", "Made by", "Before", "After")
+    headings = ("When", "Risk", "Change", "Made by", "Before", "After", *map(str.capitalize, noted))
     return Section("Change log", headings, rows, more if rows else "None is known.")
 
 

@@ -184,13 +184,16 @@ def as_changes(rows: list[Row]) -> RenderableType:
 
     parts: list[RenderableType] = []
     for title, changes in groupby(rows, heading):
-        table = Table.grid(padding=(0, 2))
+        table, notes = Table.grid(padding=(0, 2)), dict[str, None]()
         for width in (len("schedule"), len("breaking"), None):
             table.add_column(width=width, overflow="fold")
         for row in changes:
             words = Text(printable(f"{row['column']}: {row['change']}" if row["column"] else row["change"]))
             mark = Text("breaking" if row["breaking"] else "safe", style="bold red" if row["breaking"] else "dim")
             table.add_row(row["kind"], mark, Group(words, *_before_and_after(row)))
+            notes |= {f"{key.capitalize()}: {row[key]}": None for key in ("reason", "migration") if row.get(key)}
+        for note in notes:
+            table.add_row("", "", Text(printable(note), style="italic"))
         parts += [_heading(title), Padding.indent(table, 2)]
     return Group(*parts)
 

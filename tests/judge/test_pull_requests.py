@@ -29,7 +29,9 @@ def misjudged(folder, store, chosen, base=None):
         if verdict != ("affects" if is_breaking else "harmless"):
             found[edit.name] = verdict, is_breaking
         told = " ".join(str(row["consumer"]) for row in answer)
-        assert verdict != "affects" or all(reader in told for reader in truth["readers"]), edit.name
+        # `dbt build` skips what is below a failed test, and `dbt run` does not.
+        is_skipped = any(fault.startswith("test.") for fault in truth["faults"])
+        assert verdict != "affects" or is_skipped or all(reader in told for reader in truth["readers"]), edit.name
     return found
 
 
@@ -57,5 +59,7 @@ def test_no_breaking_edit_passes_and_nearly_all_verdicts_are_right(judge):
     for wrong in judge(chosen):
         print(f"{len(chosen) - len(wrong)} of {len(chosen)} are decided and right. The others: {wrong}")
         assert ("harmless", True) not in wrong.values()
-        assert not wrong.keys() & {edit.name for edit in chosen if not edit.steps}
+        for edit in (edit for edit in chosen if not edit.steps and edit.name in wrong):
+            # A manifest has no variables, so a model that uses one is in doubt unless it is compiled.
+            assert edit.made_by != "compile" and wrong[edit.name][0] == "inconclusive"
         assert len(wrong) <= 0.05 * len(chosen)

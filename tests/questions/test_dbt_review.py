@@ -31,6 +31,9 @@ MODELS = {
     "snap_users": "{{ config(unique_key='id') }} select id, email, spare from {{ source('raw', 'src') }}",
     "seed_codes": "a,b",
     "coded": "select code from {{ ref('seed_codes') }} {% if target.name != 'prod' %} limit 5 {% endif %}",
+    "late": "{{ config(enabled=target.name == 'prod') }} select id, day from {{ ref('inc') }}",
+    "both": "select * from {{ ref('pair') }} union all select id, day from {{ ref('inc') }}",
+    "pair": "select distinct id, cents from {{ source('raw', 'src') }}",
     "test_status": "select status from {{ ref('stg') }} where status is null",
 }
 
@@ -157,6 +160,9 @@ CASES = {
     "a snapshot's read column": ([("snap_users", " email,", "")], "auditor values"),
     "a snapshot's unused column": ([("snap_users", ", spare", "")], "harmless"),
     "a seed": ([("seed_codes", "b", "c")], "loader values"),
+    "a model disabled": ([("wide", "select", "{{ config(enabled=false) }} select")], "mailer stale"),
+    "a model that only production builds": ([("late", "id, day", "id, tax")], "late breaks"),
+    "a new column under a union": ([("pair", "cents", "cents, day")], "both breaks"),
     "a hook": ([("wide", "select", "{{ config(sql_header='set x = 1;') }} select")], "inconclusive"),
 }
 
@@ -231,6 +237,21 @@ def test_the_summary_leads_with_what_breaks_and_leaves_out_the_rest(review):
     assert '```mermaid\nflowchart LR\n  n0["p.s.mart.total"]:::focus' in summary
     assert "dbt build --select mart+" in summary
     assert not re.search(r"stg|\binc\b|snap_users|coded", summary)
+
+
+def test_a_new_model_is_named_as_production_would_name_it(review):
+    models = {"a": "select 1 as x", "b": "{{ config(schema='crm', alias='c') }} select 1 as x"}
+    changes = review(*((name, "", code) for name, code in models.items())).attrs["changes"]
+    assert {change["asset"] for change in changes} == {"p.s.a", "p.s_crm.c"}
+
+
+def test_drift_takes_a_manifest_of_any_target(mined, tmp_path):
+    def drift(models):
+        found = mined.drift(manifest(tmp_path / "pr-7", models, macros=MACROS, variables=VARIABLES))
+        return {(row["status"], row["target"]) for row in found}
+
+    assert drift(MODELS) == set()
+    assert drift({name: code for name, code in MODELS.items() if name != "wide"}) == {("not_designed", "p.s.wide")}
 
 
 def test_a_base_needs_a_manifest(mined, folder):

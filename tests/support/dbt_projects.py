@@ -28,6 +28,9 @@ def manifest(file, models, target="ci", macros="", variables=None, compiled=True
         nodes[_id(name)] = _node(name, models[name], schema, nodes, environment, macros, variables, target, deferred)
         if not compiled or name in deferred:
             nodes[_id(name)] |= {"compiled_code": None}
+    disabled = {name: [node] for name, node in nodes.items() if node["config"].get("enabled") is False}
+    for [node] in disabled.values():
+        node |= {"compiled_code": None, "depends_on": {"nodes": []}}
     sources = {
         f"source.shop.raw.{name}": {"resource_type": "source", "name": name, "database": "p", "schema": "s"}
         | {"relation_name": f'"p"."s"."{name}"'}
@@ -36,7 +39,8 @@ def manifest(file, models, target="ci", macros="", variables=None, compiled=True
     document = {
         "metadata": {"dbt_schema_version": "https://schemas.getdbt.com/dbt/manifest/v12.json"}
         | {"project_name": "shop", "adapter_type": "postgres"},
-        "nodes": nodes,
+        "nodes": {name: node for name, node in nodes.items() if name not in disabled},
+        "disabled": disabled,
         "sources": sources,
         "macros": {
             f"macro.shop.{found[1]}": {"name": found[1], "package_name": "shop", "macro_sql": found[0]}

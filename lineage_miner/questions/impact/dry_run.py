@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -83,10 +84,14 @@ class Script:
                 self._apply(change)
         self._apply_what_moves_no_data()
 
+    @cached_property
+    def sources(self) -> set[str]:
+        return {link.source for outcome in self.outcomes.values() for link in outcome.links or ()}
+
     @property
     def says_how_it_writes(self) -> bool:
-        """Whether the code says so: a dbt model or a file with only a query leaves that to a tool."""
-        return not self.code.target and not self.text.lower().startswith("create view")
+        """Whether the code says so: a file with only a query leaves that to a tool."""
+        return not self.text.lower().startswith("create view")
 
     def folded(self, column: str) -> str:
         """A spelling that is the same for all the names that its dialect takes for one column."""
@@ -156,7 +161,7 @@ class Script:
         statements = list(_statements(self.text, self.dialect))
         if not statements and not self.doubts:
             self.doubts.append("it holds no statement")
-        for tokens in statements if not self.code.target else ():
+        for tokens in statements:
             words = " ".join(token.key or "name" for token in tokens)
             effects = effects_of(render(tokens), self.dialect) if _MAY_DEFINE.match(words) else ()
             if operations := [operation for effect in effects for operation in self._operations(effect, words)]:

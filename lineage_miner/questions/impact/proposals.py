@@ -12,7 +12,6 @@ from lineage_miner.core.model import STAR
 from lineage_miner.declared.code import Code, code_in
 from lineage_miner.graph.changes import Change
 from lineage_miner.graph.coverage import statement_texts
-from lineage_miner.graph.declared_edges import KnownAssets
 from lineage_miner.graph.fields import column_of, missing_field
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.schemas import dependencies, own_columns
@@ -25,6 +24,7 @@ from lineage_miner.questions.impact.dry_run import Script
 from lineage_miner.questions.impact.objects import VIEWS, Dependent, Objects, Operation
 from lineage_miner.questions.impact.outcomes import Outcome
 from lineage_miner.questions.impact.reach import Impact, Proposal, impact
+from lineage_miner.questions.impact.sequence import in_sequence
 from lineage_miner.questions.impact.usage import Alteration
 from lineage_miner.store.selections import Among, during
 
@@ -41,10 +41,7 @@ def proposed_code(
         if isinstance(each, str):
             yield Code("the SQL given", each, dialect or _usual_dialect(snapshot), database, schema)
         else:
-            is_manifest = each.suffix.lower() == ".json"
-            yield from code_in(
-                [each], dialect if is_manifest else dialect or _usual_dialect(snapshot), database, schema
-            )
+            yield from code_in([each], dialect or _usual_dialect(snapshot), database, schema)
 
 
 def _usual_dialect(snapshot: Snapshot) -> str:
@@ -61,8 +58,7 @@ def _usual_dialect(snapshot: Snapshot) -> str:
 
 
 def impact_of_code(snapshot: Snapshot, code: Iterable[Code]) -> Impact:
-    known = KnownAssets(snapshot.store, snapshot.moment)
-    scripts = [Script(each, known) for each in code]
+    scripts = list(in_sequence(snapshot, code))
     objects = _objects_after(snapshot, scripts)
     made = [(script, change) for script in scripts for change in _changes(snapshot, script)]
     changes = [change for _, change in made]
@@ -109,8 +105,6 @@ def impact_of_code(snapshot: Snapshot, code: Iterable[Code]) -> Impact:
 def _objects_after(snapshot: Snapshot, scripts: list[Script]) -> Objects:
     """Run the scripts in order, and add to each what it drops, renames or empties besides the tables that it names."""
     objects = Objects(snapshot)
-    models = (asset for script in scripts if script.code.target for asset in script.outcomes)
-    objects.run([Operation("detach", Node(asset)) for asset in models if snapshot.type(asset) in VIEWS])
     for script in scripts:
         for node, doubt in script.lost_constraints.items():
             own = (

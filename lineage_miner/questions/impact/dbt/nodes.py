@@ -11,8 +11,8 @@ from typing import Literal
 
 from lineage_miner.core.errors import ConfigError
 from lineage_miner.core.model import STAR, Gap, Reason, asset_name
-from lineage_miner.declared.dbt import BUILT
-from lineage_miner.declared.dbt_nodes import OPAQUE_SETTINGS, Project, Sql, parts_of
+from lineage_miner.declared.dbt import BUILT, OF_A_SNAPSHOT
+from lineage_miner.declared.dbt_nodes import OPAQUE_SETTINGS, VARYING, Project, Sql, parts_of
 from lineage_miner.engine.binding.writes import Bound
 from lineage_miner.engine.definitions import Resolved
 from lineage_miner.graph.changes import Change
@@ -28,7 +28,6 @@ Unknown = Literal["uncompiled", "base", "key", "unfollowed", "opaque", "branch",
 """Why a node could not be judged."""
 Cause = tuple[str, str | None]
 """A node, and perhaps one of its columns."""
-_OF_A_SNAPSHOT = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 _NAMING_COLUMNS = ("unique_key", "updated_at", "check_cols", "merge_update_columns", "event_time")
 _KEEP_ROWS = ("incremental", "snapshot")
 
@@ -170,7 +169,7 @@ class Fates:
         was, now = old.materialized, row.materialized
         if was and now and was != now:
             keeps_other_rows = (was in _KEEP_ROWS or now in _KEEP_ROWS or row.kind != old.kind) and was != "ephemeral"
-            is_known = not any(each.startswith("varying") for each in (was, now))
+            is_known = not any(each.startswith(VARYING) for each in (was, now))
             words = f"materialised as {now}, no longer as {was}" if is_known else "materialised differently"
             fate.say(
                 words,
@@ -338,18 +337,24 @@ class Fates:
         if not sql:
             return None
         row, dialect = self._project.rows[name], self._project.dialect
-        now, known = bound(sql, dialect, self._tables(row)), frozenset[Gap]()
-        if isinstance(old, DbtNodeRow) and old.text:
-            known = bound(old.text, dialect, self._old_tables(old)).gaps
-        elif old:
-            known = bound(sql, dialect, self._old_tables(self._base.rows[self.earlier[name]])).gaps
-        fate.failure = next(self._failures(row, now, now.gaps - known, fate), None)
-        if not is_followed(now._replace(gaps=now.gaps - known)):
-            fate.unknown["unfollowed"] = min(gap.reason.value for gap in now.gaps - known)
+        before = old.text or "" if isinstance(old, DbtNodeRow) else ""
+        now, was = bound(sql, dialect, self._tables(row)), None
+        if old:
+            was = bound(before or sql, dialect, self._old_tables(self._base.rows[self.earlier[name]]))
+        new_gaps = now.gaps - (was.gaps if was else frozenset())
+        fate.failure = next(self._failures(row, now, new_gaps, fate, before), None)
+        if not fate.failure and now.misfits > (was.misfits if was else 0):
+            cause = next(((each, None) for each in row.parents if each in self.of and self.of[each].columns), None)
+            fate.failure = cause or (name, None), "queries that it joins by position would differ in their columns"
+        lost = any(self.of[parent].gone for parent in row.parents if parent in self.of)
+        if not is_followed(now._replace(gaps=now.gaps if lost else new_gaps)):
+            fate.unknown["unfollowed"] = min(gap.reason.value for gap in now.gaps)
         fate.columns = now.columns if not old else None
         return now
 
-    def _failures(self, row: DbtNodeRow, now: Bound, gaps: frozenset[Gap], fate: Fate) -> Iterator[tuple[Cause, str]]:
+    def _failures(
+        self, row: DbtNodeRow, now: Bound, gaps: frozenset[Gap], fate: Fate, before: str
+    ) -> Iterator[tuple[Cause, str]]:
         parents = {parent: self.of.get(parent, Fate()) for parent in row.parents}
         missing = sorted({gap.detail.rpartition(".")[2] for gap in gaps if gap.reason is Reason.UNKNOWN_COLUMN})
         ambiguous = sorted(gap.detail for gap in gaps if gap.reason is Reason.AMBIGUOUS_COLUMN)
@@ -361,8 +366,9 @@ class Fates:
             yield from (((parent, each), f"{each} is now ambiguous") for each in ambiguous if each in above.added)
         are_known = all(STAR not in self._columns(parent) for parent in parents)
         yield from (((row.node, None), f"{each} is ambiguous") for each in ambiguous if are_known and parents)
-        if missing and parents and all(self._is_sql(each) and each.startswith("model.") for each in parents):
-            yield (row.node, None), f"it uses {missing[0]}, which none of its parents has"
+        are_models = parents and all(self._is_sql(each) and each.startswith("model.") for each in parents)
+        if certain := missing if are_models else names_in(before, missing):  # a source may have gained a column
+            yield (row.node, None), f"it uses {certain[0]}, which is not there"
         elif missing:
             fate.unknown["source"] = missing[0]
         node = self._project.nodes[row.node]
@@ -379,12 +385,12 @@ class Fates:
         """A node's columns before the proposal. `with_kept` adds those that its table has and its query does not."""
         row, stored = self._base.in_full(name), self._stored(self._production.assets.get(name))
         if not row.text:
-            return stored if with_kept else tuple(each for each in stored if each not in _OF_A_SNAPSHOT)
+            return stored if with_kept else tuple(each for each in stored if each not in OF_A_SNAPSHOT)
         columns = bound(row.text, self._project.dialect, lambda _: Resolved("")).columns
         if STAR in columns:
             columns = bound(row.text, self._project.dialect, self._old_tables(row)).columns
         if with_kept and row.materialized in _KEEP_ROWS:
-            kept = stored if STAR not in stored else _OF_A_SNAPSHOT * (row.kind == "snapshot")
+            kept = stored if STAR not in stored else OF_A_SNAPSHOT * (row.kind == "snapshot")
             return tuple(dict.fromkeys((*columns, *kept)))
         return columns
 

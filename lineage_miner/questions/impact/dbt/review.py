@@ -27,6 +27,7 @@ from lineage_miner.questions.impact.objects import Objects
 from lineage_miner.questions.impact.reach import Affected, Effect, Impact, Proposal, impact, in_order
 from lineage_miner.questions.impact.usage import reading
 from lineage_miner.questions.production import DBT_JOBS, Production
+from lineage_miner.questions.readers import readers
 from lineage_miner.sources.files import about
 
 _A_BASE = "Mine production's manifest, as `dbt compile` writes it, or name it with --base."
@@ -179,8 +180,9 @@ class _Review:
             return knock_on.follow(Node(asset, column), "added" if change["action"] == "added" else "dropped")
         if change["action"] != "changed":
             return False
-        readers = reading(self._snapshot, asset).items()
-        names = [name for name, own in readers if any(_TAKES_ALL.search(each.text) for each in own)]
+        statements = reading(self._snapshot, asset)
+        counting = {read.consumer for read in readers(self._snapshot, [Node(asset)], (), set_aside=False)}
+        names = [name for name in counting if any(_TAKES_ALL.search(each.text) for each in statements.get(name, ()))]
         if names := sorted(name for name in names if not name.startswith(DBT_JOBS) and not self._is_judged(name)):
             knock_on.doubts.append(f"{listed(names, _MOST_NAMED)} may take the columns of {asset} by their order")
         return bool(names)
@@ -244,6 +246,7 @@ class _Review:
         failing = {row["consumer"] or row["asset"] for row in failures}
         rows = [*failures, *inherited]
         rows += (row for row in found.affected if (row["consumer"] or row["asset"]) not in failing)
+        rows = [row for row in rows if row["effect"] != "stale" or row["consumer"] not in self._project.rows]  # tests
         manifest = self._project.manifest
         for row in [*rows, *self._exposures(rows)]:
             node = manifest.nodes.get(self._nodes.get(row["asset"], row["asset"]))
@@ -251,9 +254,8 @@ class _Review:
             row["owner"] = row["owner"] or (manifest.owner(node) if node and is_own else None)
             rows += [row] * row["asset"].startswith("exposure.") * (row not in rows)
         found.affected, found.changes, found.base = in_order(rows), self._changes, self._production.base.name
-        chosen = to_rebuild(self._project, self._fates) | {
-            n for n, a in self._assets.items() if a != self._today.get(n)
-        }
+        moved = {name for name in (*self._assets, *self._today) if self._assets.get(name) != self._today.get(name)}
+        chosen = to_rebuild(self._project, self._fates, moved)
         found.select = selector(self._project, self._fates.order, chosen)
         anew = [name for name in chosen if name in self._fates.of and self._fates.of[name].needs_full_refresh]
         found.full_refresh = selector(self._project, self._fates.order, anew)

@@ -10,23 +10,21 @@ from lineage_miner.declared.dbt_nodes import Project
 from lineage_miner.questions.impact.dbt.nodes import Fates
 
 
-def to_rebuild(project: Project, fates: Fates) -> set[str]:
-    """The nodes that are edited or whose contents change. A view shows new contents without being built again."""
-    chosen: set[str] = set()
+def to_rebuild(project: Project, fates: Fates, moved: Collection[str]) -> set[str]:
+    """The nodes that are new, edited or moved, or whose contents change. A view shows new contents by itself."""
     remade: set[str] = set()
-    """Those, and the ephemeral models that stand for them."""
     for name in (name for name in fates.order if project.rows[name].kind in BUILT):
         row, fate = project.rows[name], fates.of.get(name)
         keeps_no_rows = row.materialized in ("view", "ephemeral")
-        is_inlined = any(parent in remade and not project.rows[parent].asset for parent in row.parents)
-        # Where views bind early, dbt drops those on a relation when it replaces it.
-        is_dropped = project.dialect.views_bind_early and row.materialized != "table" and keeps_no_rows
-        is_dropped = is_dropped and not remade.isdisjoint(row.parents)
+        # A view has its parents' names and its ephemeral parents' SQL. One that binds early goes with a rebuilt parent.
+        is_outdated = keeps_no_rows and any(
+            parent in remade and (project.dialect.views_bind_early or parent in moved or not project.rows[parent].asset)
+            for parent in row.parents
+        )
         is_changed = fate and (fate.is_edited or fate.failure or (fate.changed and not keeps_no_rows))
-        if is_changed or is_dropped or (is_inlined and row.materialized == "view"):
+        if is_changed or is_outdated or name in moved:
             remade.add(name)
-            chosen.update([name] * bool(row.asset))
-    return chosen
+    return {name for name in remade if project.rows[name].asset}
 
 
 def selector(project: Project, order: list[str], chosen: Collection[str]) -> str | None:
