@@ -1,5 +1,6 @@
 # Reviews a dbt project's pull requests: one comment that is kept up to date, and the status `lineage/impact`.
-# Copy it to .github/workflows/, and require that status in the branch's protection rule. See docs/guides/impact.md.
+# Copy it to .github/workflows/, and require that status in the branch's protection rule.
+# docs/guides/impact.md lists its settings.
 name: Lineage impact
 
 on:
