@@ -175,7 +175,8 @@ class Lineage(Generic[Table]):
     def diff(self, start: Moment | int, end: Moment | int, *, as_of: Moment = None) -> Table:
         """What differs between two dates, times or version numbers."""
         ends = [diff.point(self.snapshot(as_of), given) for given in (start, end)]
-        return self._table(diff.diff(*ends), history.ChangeRow, as_of, ends)
+        rows, unseen = diff.diff(*ends)
+        return self._table(rows, history.ChangeRow, as_of, ends, unseen=unseen)
 
     def versions(self, *, as_of: Moment = None) -> Table:
         """The versions up to this one, oldest first."""

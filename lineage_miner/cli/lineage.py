@@ -190,6 +190,8 @@ def diff(
         show(as_changes(rows))
     else:
         show_answer(rows, format_)
+    if rows.attrs["unseen"]:
+        note(rows.attrs["unseen"])
     start, end = rows.whole
     for caveat in start.caveats():
         if caveat not in end.caveats():

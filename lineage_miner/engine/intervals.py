@@ -158,6 +158,11 @@ def _is_next_application(earlier: Run, run: Run) -> bool:
     return earlier.method == run.method == SPARK_PLAN.name and earlier.connection != run.connection
 
 
+def _shares_a_source(sources: tuple[str, ...], flow: Flow) -> bool:
+    """Whether a flow has one of some sources, or a file in one: an earlier release named a stream's files singly."""
+    return any(own in sources or own.rpartition("/")[0] in sources for own in sources_of(flow.links))
+
+
 class Jobs:
     """The recurring statements that write one asset: which still run, which replaced which, and what changed."""
 
@@ -212,12 +217,12 @@ class Jobs:
         """A new flow, with the schedule and statement of the one that it most plainly takes over from."""
         sources = sources_of(links)
         retired = [f for f in self.recently_retired(run.at) if f.retired_by != "job_changed" or f.last.job == run.job]
-        candidates = [f for f in retired if len(retired) == 1 or not set(sources).isdisjoint(sources_of(f.links))] or [
+        candidates = [f for f in retired if len(retired) == 1 or _shares_a_source(sources, f)] or [
             flow
             for flow in self.live.values()
             if flow.last.job == run.job
             if (flow.estimate.schedule and run.at - flow.last.at >= RELOAD and sources_of(flow.links) == sources)
-            or (_is_next_application(flow.last, run) and not set(sources).isdisjoint(sources_of(flow.links)))
+            or (_is_next_application(flow.last, run) and _shares_a_source(sources, flow))
         ]
         if not candidates:
             return Flow(links, run, ScheduleEstimate(run.at))

@@ -82,7 +82,12 @@ def what_is_uncompared(
 ) -> str:
     """What an answer must say where two plans of a job could be compared only in part."""
     changed = store.select("job_changes", where=[Among("target", assets), Between("at", since, until)]).to_pylist()
-    partial = [edit for own in edits(store, changed).values() for edit in own if edit.plans and edit.plans.is_partial]
+    return uncompared_in(edits(store, changed))
+
+
+def uncompared_in(found: dict[str, list[Edit]]) -> str:
+    """The same for some edits."""
+    partial = [edit for own in found.values() for edit in own if edit.plans and edit.plans.is_partial]
     if not partial:
         return ""
     targets, days = sorted({edit.target for edit in partial}), sorted({day(edit.at) for edit in partial})

@@ -13,7 +13,7 @@ from lineage_miner.core.model import CATALOG
 from lineage_miner.graph.changes import Change, State, apart, compare, compare_standing, with_alterations
 from lineage_miner.graph.coverage import end_of_logs
 from lineage_miner.graph.edges import among, grouped, valid_at
-from lineage_miner.graph.edits import Edit, as_of_one_job, edits, statement_change
+from lineage_miner.graph.edits import Edit, as_of_one_job, edits, statement_change, uncompared_in
 from lineage_miner.graph.names import logged_names
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import Moment, is_valid_at, version_of
@@ -35,7 +35,8 @@ def point(snapshot: Snapshot, given: Moment | int) -> Snapshot:
     return snapshot if version == snapshot.version else Snapshot(snapshot.store.at(version), snapshot.moment)
 
 
-def diff(start: Snapshot, end: Snapshot) -> list[ChangeRow]:
+def diff(start: Snapshot, end: Snapshot) -> tuple[list[ChangeRow], str | None]:
+    """What differs, and what could not be compared."""
     later = max(start, end, key=lambda side: side.version)
     schemas = [_schemas(side, later) for side in (start, end)]
     if start.version < end.version:  # what a first export says of all the past was so before
@@ -51,13 +52,16 @@ def diff(start: Snapshot, end: Snapshot) -> list[ChangeRow]:
         assets |= _targets_that_differ(edges[0][name], edges[1][name], columns)
     before, after = (_states(assets, *side) for side in zip(schemas, edges, strict=True))
     changes = defaultdict(list, {asset: _compared(before[asset], after[asset]) for asset in assets})
-    _add_edits(changes, later, *(end_of_logs(side.store, side.moment) for side in (start, end)))
+    unseen = _add_edits(changes, later, *(end_of_logs(side.store, side.moment) for side in (start, end)))
     rows = ({"asset": asset, **change._asdict()} for asset in sorted(changes) for change in changes[asset])
-    return as_rows(ChangeRow, rows)
+    return as_rows(ChangeRow, rows), unseen or None
 
 
-def _add_edits(changes: dict[str, list[Change]], later: Snapshot, start: datetime, end: datetime) -> None:
-    """Take out what only a plan's printing has changed, and add the changes of statements that nothing else shows."""
+def _add_edits(changes: dict[str, list[Change]], later: Snapshot, start: datetime, end: datetime) -> str:
+    """Take out what only a plan's printing has changed, and add the changes of statements that nothing else shows.
+
+    It gives what the answer must say of plans that were compared only in part.
+    """
     store, (first, last) = later.store, sorted((start, end))
     between = store.select("job_changes", where=[Between("at", first, last)]).to_pylist()
     found = edits(store, (row for row in between if row["at"] > first))
@@ -82,6 +86,7 @@ def _add_edits(changes: dict[str, list[Change]], later: Snapshot, start: datetim
             )
             change = None if is_told else statement_change(edit if start < end else _undone(edit), changes[target])
             changes[target] += [change] if change and change.breaking else []
+    return uncompared_in(found)
 
 
 def _undone(edit: Edit) -> Edit:

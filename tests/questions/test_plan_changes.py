@@ -28,7 +28,9 @@ def night(case, name="nightly", last_only=False):
     """The records of a case, as if one application had run them all."""
     logs = applications(case)[-last_only:]
     found = (record for log in logs for record in records_in([log]) if isinstance(record, Record))
-    return [it._replace(client=name, facts=json.dumps(json.loads(it.facts) | {"application": name})) for it in found]
+    return [
+        it._replace(client=name, facts=json.dumps(json.loads(it.facts or "{}") | {"application": name})) for it in found
+    ]
 
 
 def as_earlier_release(case):
@@ -85,6 +87,7 @@ def test_other_strategies_and_other_logging_are_no_change(tmp_path):
     lineage = mined_nights(*map(night, nights)).opened(tmp_path)
     assert told(later_changes(lineage)) == []
     assert lineage.diff(FIRST, "2026-03-05T12:00").empty
+    assert "may not be seen" in lineage.diff(FIRST, "2026-03-05T12:00").attrs["unseen"]
     assert lineage.root_cause("file:/lake/out/inferred", since=FIRST).empty
     assert "On 5 Mar 2026, 6 Mar 2026, the plan" in lineage.history("file:/lake/out/inferred").attrs["unseen"]
 

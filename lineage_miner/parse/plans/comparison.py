@@ -40,7 +40,9 @@ def comparable(before: str, after: str) -> Comparable:
     is_like = _printing(old) == _printing(new) and not (is_first_build and "merge" in new.words("writer"))
     is_exact = is_like and _printing(old)[0] != "unknown"
     modes = _mode(old, is_exact=is_exact), _mode(new, is_exact=is_exact)
-    is_same_mode = modes[0] == modes[1] or is_first_build or _may_be_same_mode(old, new)
+    is_same_mode = (
+        modes[0] == modes[1] or is_first_build or "may_append" in new.words("writer") or _may_be_same_mode(old, new)
+    )
     if is_same_mode and not is_like and not _shows_a_change(old, new):
         return Comparable("", "", added if not old.gaps else [], is_partial=_printing(old) != _printing(new))
     was, now = ("", "") if is_same_mode else modes
@@ -96,31 +98,37 @@ def _text_of(term: Term) -> str:
 def _shows_a_change(old: Outline, new: Outline) -> bool:
     """Whether two plans that were printed in different ways differ by more than the optimiser or a cut accounts for."""
     was, now = dict(old.columns), dict(new.columns)
-    if (
-        "" not in now
-        and not new.gaps
-        and any(was[name].inputs for name in was.keys() - now.keys() - {""})
-        and "merge" not in new.words("writer")
-    ):
+    is_merge = any("merge" in each.words("writer") for each in (old, new))
+    if not (new.gaps or is_merge) and any(was[name].inputs for name in was.keys() - now.keys() - {""}):
+        return True
+    kinds, (before, after) = (_printing(old)[0], _printing(new)[0]), (_tables(old), _tables(new))
+    # The optimiser removes a source that cannot matter, and an earlier release missed some.
+    may_lose, may_gain = (kinds[side] != kinds[1 - side] and kinds[side] != "physical" for side in (0, 1))
+    lost, gained = before - after, after - before
+    if (lost and (gained or not may_lose)) or (gained and not (may_gain or "unknown" in kinds)):
         return True
     if old.gaps or new.gaps:
         return False
-    if not all(_is_within(_inputs([was[name]]), _inputs([now[name]])) for name in was.keys() & now.keys()):
+    both = {*map(_undated, old.sources)} & {*map(_undated, new.sources)}
+    for name in was.keys() & now.keys():
+        one, other = ({it for it in _inputs([term]) if it[0] in both} for term in (was[name], now[name]))
+        if not (one <= other or other <= one):
+            return True
+    is_alike = len(both) == len(old.sources) == len(new.sources) and "unknown" not in kinds and not is_merge
+    return is_alike and _picks_other_rows(*((old, new) if kinds[0] == "analysed" else (new, old)))
+
+
+def _tables(outline: Outline) -> set[str]:
+    """Its sources but for its target and for paths, of which a plan may list only some."""
+    return {_undated(source) for source in outline.sources if "/" not in source and source not in outline.targets}
+
+
+def _picks_other_rows(analysed: Outline, physical: Outline) -> bool:
+    conditions = analysed.conditions, physical.conditions
+    foldable = _inputs([term for each in conditions for term in each if _MAY_BE_FOLDED.search(term.text)])
+    if _inputs(conditions[0]) - foldable != _inputs(conditions[1]) - foldable:
         return True
-    sources = [{_undated(source) for source in each.sources} for each in (old, new)]
-    if sources[0] != sources[1]:  # the optimiser removes a source that cannot matter
-        return not (sources[0] < sources[1] or sources[1] < sources[0])
-    if any(_printing(each)[0] == "unknown" or "merge" in each.words("writer") for each in (old, new)):
-        return False
-    foldable = _inputs([term for each in (old, new) for term in each.conditions if _MAY_BE_FOLDED.search(term.text)])
-    if _inputs(old.conditions) - foldable != _inputs(new.conditions) - foldable:
-        return True
-    analysed, physical = (old, new) if _printing(old)[0] == "analysed" else (new, old)
     return bool(_lasting_outer_joins(analysed) - _outer_joins(physical) or _inner_made_outer(analysed, physical))
-
-
-def _is_within(one: _Inputs, other: _Inputs) -> bool:
-    return one <= other or other <= one
 
 
 def _undated(dataset: str) -> str:

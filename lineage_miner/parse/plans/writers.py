@@ -55,7 +55,7 @@ def ways_of_writing(execution: Execution, command: Command, rows: Rows, settings
     yield from (Said("writer", word) for word in words)
     if not kind and command.verb != "create" and not (_analysed(execution) and "saveAsTable" in _api(execution)):
         constants = (column for column in rows.columns if column.value.is_constant)
-        yield from (Said("unsure", it.name) for it in constants if _NULL.fullmatch(it.value.written or "null"))
+        yield from (Said("unsure", it.name) for it in constants if _NULL.fullmatch(it.value.written))
 
 
 def as_written(clauses: list[list[Assignment]], target: Name) -> tuple[list[Assignment], list[Said]]:
