@@ -79,6 +79,7 @@ def modes(found, target):
         ("writers", "writers.cloned", "writers.v2"),
         ("writers", "/cloned_path", "writers.v2"),
         ("counted", "counted.totals", "counted.whole"),
+        ("placed", "elsewhere.streamed", "default.plain"),
         ("iceberg_3", "/from_ice", "ice.db.sink"),
         ("iceberg_3", "ice.db.mor", "iceberg.people ice.db.t"),
     ],
@@ -100,6 +101,7 @@ def test_everyday_work_leaves_no_gap(case):
         ("iceberg_3", "ice.db.mor"),
         ("s_count", "s_count.t s_count.t.day"),
         ("counted", "counted.whole counted.newest.day counted.nested.day"),
+        ("placed", "default.plain elsewhere.made placed.parts.day"),
         ("change_feed", "s3://lake/orders.amount"),
     ],
 )
@@ -202,6 +204,24 @@ def test_each_run_of_a_merge_has_the_source_that_delta_materialised(case):
     first, second = ([record.text for record in records(log)][-1] for log in applications(case))
     assert first == second
     assert ("phone", "phone", "transformation") in columns(case, f"{case}.people")
+
+
+def test_a_merge_in_a_stream_keeps_what_was_done_to_its_batch():
+    assert columns("idle", "idle.merged") >= {("email", "email", "aggregation"), ("id", None, "group")}
+
+
+def test_a_join_of_two_streams_has_both_keys():
+    joins = [edge for edge in explained("idle").edges if edge["how"] == "join" and edge["target"].endswith("joined")]
+    assert {(short(edge["source"]), edge["source_column"]) for edge in joins} == {
+        ("idle.east", "id"),
+        ("idle.west", "id"),
+    }
+
+
+def test_a_source_with_nothing_new_keeps_its_edge(tmp_path):
+    *first, last = [record for record in statements("idle") if "idle.united" in record.text]
+    assert ("idle.west" in last.text, explained("idle").gaps) == (False, [])
+    assert len(mined_nights(first, [last]).opened(tmp_path).edges()) == 2
 
 
 def test_columns_with_spaces_are_altered_and_fields_are_not():

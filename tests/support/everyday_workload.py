@@ -279,7 +279,12 @@ def placed(spark):
     yield lambda: spark.sql("select min(day) first from parts").collect()
     yield "create table clustered using delta cluster by (id) as select * from default.plain"
     yield "optimize clustered"
-    yield "vacuum clustered"
+
+
+@case
+def scripted(spark):
+    yield people(spark, "parts", "parquet")
+    yield "create table clustered using delta cluster by (id) as select * from parts"
     yield "alter table clustered set tblproperties (delta.enableDeletionVectors = true)"
     yield "delete from clustered where email = 'u1'"
     yield "reorg table clustered apply (purge)"

@@ -12,7 +12,7 @@ LOG_FOLDER = re.compile(r"[ \[=](\w+:/[^\[\],\n]*?)/_delta_log")
 """Its group is the table's folder."""
 _QUERIED = re.compile(r"(?:PreparedDelta|TahoeLog)FileIndex[^\[]*\[(.*)\]")
 _SLASHES = re.compile(r":///")
-_STATISTIC = re.compile(r"(?:\.(?:min|max)Values\.(\w+)|partitionValues#\d+\[(\w+)\])")
+_STATISTIC = re.compile(r"(?:\.(?:min|max)Values\.(\w+)|partitionValues(?:#\d+)?\[(\w+)\])")
 
 
 def _bookkeeping_in(execution: Execution) -> Iterator[Execution]:
@@ -24,9 +24,8 @@ def _folders(execution: Execution) -> set[str]:
 
 
 def _summarises(execution: Execution) -> bool:
-    """Whether it adds up the statistics of all a table's files, and filters none by the values of a query."""
-    is_of_statistics = any("with Stats" in leaf.line for leaf in execution.leaves)
-    return is_of_statistics and bool(re.search(r"missingNumRecords|complete_\w+#|AS (min|max)[._]", execution.text))
+    """Whether it adds up the statistics or the partition values of all a table's files."""
+    return bool(re.search(r" AS (?:missingNumRecords#|(?:min|max)[._]\S+#)", execution.text))
 
 
 def folders_in(execution: Execution) -> set[str]:

@@ -71,6 +71,8 @@ _CHOOSES = re.compile(
 _GROUP_NUMBER = re.compile(r"(\(gid#\d+ = )\d+")
 """Spark numbers the DISTINCT aggregates of a query in another order on each run."""
 _HINTS = re.compile(r", (?:left|right)Hint=\([\w=, ]*\)")
+_JOIN_FIELDS = ("Left keys", "Right keys", "Join type", "Join condition")
+_OF_TWO_STREAMS = re.compile(r"(\[.*?\]), (\[.*?\]), (\w+), condition = \[ .*? full = (.*?) \], state info", re.DOTALL)
 _NULL_SAFE_KEY = re.compile(r"\bisnull\([^#()]*#(\d{1,18})L?\)")
 _MOST_ROUNDS = 30
 _CLASS_NAME = re.compile(r"(?=.{,60}$)(?:[A-Z]+[a-z]+){2,}[A-Z]*\d?")
@@ -476,6 +478,8 @@ class Operators:
         return rows.giving(renamed(rows.columns, _outputs(node)))
 
     def _join(self, node: Node, left: Rows, right: Rows, both: Rows, scope: Scope) -> Rows:
+        if streamed := _OF_TWO_STREAMS.match(node.arguments):  # it prints as arguments what others have as fields
+            node = Node(node.name, fields=dict(zip(_JOIN_FIELDS, streamed.groups(), strict=True)))
         kind = node.fields.get("Join type", node.arguments[:60].partition(", ")[0])
         keys = (inside(node.fields.get(label, "")) for label in ("Left keys", "Right keys"))
         keyed = [[[*scope.clauses("join", part)] for part in scope.parts(listed)] for listed in keys]

@@ -275,6 +275,8 @@ class Leaves:
     aliases: dict[Alias, None] = field(default_factory=dict)
     scanned: list[Value] = field(default_factory=list)
     """The columns that were physically read."""
+    materialised: list[Rows] = field(default_factory=list)
+    """What Delta may have kept as the source of a write."""
     summaries: dict[Name, set[str]] = field(default_factory=dict)
     """The tables whose statistics stood in for their rows, each with the columns concerned."""
 
@@ -321,7 +323,7 @@ class Leaves:
             if not fitting:
                 return CONSTANT
             is_clear = len(fitting) == 1 and (found or len(columns) == 1)
-            return called(found[1] if found else "max", fitting) if is_clear else Value(gap=_FROM_STATISTICS)
+            return called(found[1] if found else "function", fitting) if is_clear else Value(gap=_FROM_STATISTICS)
 
         rows = Rows([Attribute(*column, value(column.name)) for column in columns]).knowing(self.summaries)
         return rows.knowing(Clause("unplaced", each) for each in read) if rows.gaps() else rows
@@ -329,9 +331,9 @@ class Leaves:
     def _from_rdd(self, node: Node, columns: list[Named]) -> Rows:
         names, checkpoints = [column.name for column in columns], self.memory.checkpoints
         earlier = checkpoints.get(tuple(column.id for column in columns))
-        if earlier is None:  # used a second time, it has new ids
-            is_kept = "heckpoint at" in node.arguments or MATERIALISED in node.title + node.arguments
-            may_be = [self.batch] if self.batch else checkpoints.values() if is_kept else []
+        if earlier is None:  # used a second time, or past an aggregate that the optimiser added, it has new ids
+            may_be = list(checkpoints.values()) if "heckpoint at" in node.arguments else [*filter(None, [self.batch])]
+            may_be = self.materialised if MATERIALISED in node.title + node.arguments else may_be
             fitting = [rows for rows in may_be if _agree(names, [column.name for column in rows.columns])]
             earlier = fitting[0] if len(fitting) == 1 else None
         if earlier is None and ("EmptyRDD[" in node.arguments or (self.is_stream and set(names) >= _OF_A_CHANGE)):

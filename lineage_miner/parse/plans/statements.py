@@ -144,8 +144,8 @@ class Queries:
         # Where Delta keeps a source in an RDD, its query is an inner execution before the first that reads that.
         first = next((m.id for m in members if any(MATERIALISED in leaf.line for leaf in m.leaves)), 0)
         before = (member for member in members[1:] if member.id < first and not member.is_command)
-        self._materialised = list(filter(None, map(self._of, before)))
-        for rows in self._materialised:
+        leaves.materialised = list(filter(None, map(self._of, before)))
+        for rows in leaves.materialised:
             leaves.memory.checkpoint(rows)
 
     def rows(self) -> Rows:
@@ -207,7 +207,7 @@ class Queries:
 
     def beside_target(self) -> Iterator[Rows]:
         """For a MERGE, its source if Delta kept it, and the largest inner plans that do not scan its target."""
-        yield from self._materialised
+        yield from self._leaves.materialised
         for member in list(self._execution.family())[1:]:
             pending = [member.plan.logical or member.plan.physical] if isinstance(member.plan, Plan) else []
             while pending:
