@@ -220,7 +220,7 @@ def test_a_join_of_two_streams_has_both_keys():
 
 def test_a_source_with_nothing_new_keeps_its_edge(tmp_path):
     *first, last = [record for record in statements("idle") if "idle.united" in record.text]
-    assert ("idle.west" in last.text, explained("idle").gaps) == (False, [])
+    assert ("idle.west" in last.text, "\ngap " in last.text) == (False, False)
     assert len(mined_nights(first, [last]).opened(tmp_path).edges()) == 2
 
 
