@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,7 +19,7 @@ from lineage_miner.core.model import asset_name
 from lineage_miner.graph.edges import grouped
 from lineage_miner.graph.runs import FILLING
 from lineage_miner.graph.walk import Row
-from lineage_miner.parse.digests import Digested, computes_rows
+from lineage_miner.parse.digests import DATE_OR_ID, SEPARATOR, Digested, computes_rows
 from lineage_miner.parse.ir import Create, Define, Name, Write, decode, names_in, nodes_in
 from lineage_miner.parse.sql.engine_lineage import taken_apart
 from lineage_miner.store.reader import StoreReader
@@ -27,6 +28,7 @@ from lineage_miner.store.selections import Among, Between, during
 _LONGEST_STAGING = timedelta(hours=6)
 _MOST_RUNS_A_DAY = 500
 """A statement that reads no other table and runs more often is an application's. Its literals are data."""
+_ENDS_KEPT = 4
 _RUN = ["target", "at", "job", "action", "statement_id", "shape_id", "sources"]
 
 
@@ -54,9 +56,11 @@ def written_runs(
     """The runs of each asset, oldest first. Each table is read once for all."""
     where = [Among("target", assets), Among("action", FILLING), *during(None, moment)]
     runs = _without_traffic(store.select("runs", [*_RUN, "day"], where)).select(_RUN)
-    by_asset = grouped(runs.sort_by([("at", "ascending"), ("statement_id", "ascending")]).to_pylist(), "target")
     statements = _Statements(store, moment)
-    statements.load(set(pc.unique(runs["shape_id"]).to_pylist()))
+    digests = statements.digests(set(pc.unique(runs["shape_id"]).to_pylist()))
+    runs, digests = _without_routine(runs, digests, statements, views)
+    statements.take(digests)
+    by_asset = grouped(runs.to_pylist(), "target")
     statements.load_helpers({(run["shape_id"], _ends(run)) for own in by_asset.values() for run in own})
     exported = _exported(store, views, moment) if views else {}
     return {
@@ -102,6 +106,42 @@ def _without_traffic(runs: Any) -> Any:
     return runs.filter(pc.invert(pc.and_(is_alone, pc.is_in(runs["shape_id"], busy.combine_chunks()))))
 
 
+def _without_routine(runs: Any, digests: Any, statements: _Statements, views: Collection[str]) -> tuple[Any, Any]:
+    """Only the first and last few runs of each statement that stands alone, and whose literals were never edited.
+
+    Most runs are such, and a page of thousands of assets could not look at each.
+    """
+    entries = pc.split_pattern(digests["digests"].combine_chunks(), SEPARATOR)
+    rows = pc.list_parent_indices(entries).to_numpy()
+    places = {
+        "shape_id": digests["shape_id"].take(rows),
+        "place": np.arange(len(rows)) - entries.offsets.to_numpy()[rows],
+    }
+    totals = [("entry", "count"), ("entry", "count_distinct"), ("entry", "min")]
+    places = pa.table(places | {"entry": pc.list_flatten(entries)}).group_by([*places]).aggregate(totals)
+    uses, values = pc.field("entry_count"), pc.field("entry_count_distinct")
+    is_a_date = pc.starts_with(pc.field("entry_min"), DATE_OR_ID) & (pc.field("place") > 0) & (values * 2 > uses)
+    edited = set(places.filter((values > 1) & (values < uses) & ~is_a_date)["shape_id"].to_pylist())
+    counts = {row["shape_id"]: row["entry_count"] for row in places.filter(pc.field("place") == 0).to_pylist()}
+    totals = [("at", "count"), ("target", "count_distinct"), ("job", "count_distinct")]
+    alone = runs.group_by("shape_id").aggregate(totals)
+    alone = alone.filter((pc.field("target_count_distinct") == 1) & (pc.field("job_count_distinct") == 1))
+    plain = {r["shape_id"] for r in alone.to_pylist() if r["at_count"] == counts.get(r["shape_id"])} - edited
+    examples = runs.take(pc.index_in(pa.array(plain, pa.int64()), runs["shape_id"])).to_pylist()
+    varying = set(places.filter(values > 1)["shape_id"].to_pylist())  # each of a view's definitions may be an edit
+    examples = [run for run in examples if not (run["target"] in views and run["shape_id"] in varying)]
+    routine = [run["shape_id"] for run in examples if statements.stands_alone(run)]
+
+    def thinned(table: Any) -> Any:
+        table = table.sort_by([("shape_id", "ascending"), ("at", "ascending")])
+        ids = table["shape_id"].fill_null(0).to_numpy()
+        is_inner = (np.roll(ids, _ENDS_KEPT) == ids) & (np.roll(ids, -_ENDS_KEPT) == ids)
+        is_inner[:_ENDS_KEPT] = is_inner[-_ENDS_KEPT:] = False
+        return table.filter(~(is_inner & np.isin(ids, routine)))
+
+    return thinned(runs), thinned(digests)
+
+
 def _ends(run: Row) -> frozenset[str]:
     return frozenset(map(_last_part, (run["target"], *run["sources"])))
 
@@ -123,16 +163,22 @@ class _Statements:
         """The statements that write or define each name, in time order."""
         self._helpers = cache(self._helper_names)
 
-    def load(self, shape_ids: set[int | None]) -> None:
+    def digests(self, shape_ids: set[int | None]) -> Any:
+        """The rows of `digests` for those of some shapes that are new to it."""
         fields, wanted = ["shape_id", "text", "dialect", "effects"], shape_ids - {None, *self._shapes}
         for row in self._store.select("shapes", fields, [Among("shape_id", wanted)]).to_pylist() if wanted else ():
             if computes_rows(text := taken_apart(row["text"])[0], dialect := DIALECTS[row["dialect"]]):
                 self._shapes[row["shape_id"]] = _Shape(text, dialect, row["effects"])
-        if wanted := wanted & self._shapes.keys():
-            rows = self._store.select("digests", where=[Among("shape_id", wanted), *during(None, self._moment)])
-            for row in rows.drop_columns("day").sort_by([("at", "ascending"), ("order", "ascending")]).to_pylist():
-                self._rows[row["shape_id"]].append(row)
-                self._by_id[row["statement_id"]] = row
+        where = [Among("shape_id", wanted & self._shapes.keys()), *during(None, self._moment)]
+        return self._store.select("digests", where=where).drop_columns("day")
+
+    def take(self, digests: Any) -> None:
+        for row in digests.sort_by([("at", "ascending"), ("order", "ascending")]).to_pylist():
+            self._rows[row["shape_id"]].append(row)
+            self._by_id[row["statement_id"]] = row
+
+    def stands_alone(self, run: Row) -> bool:
+        return not self._helpers(run["shape_id"], _ends(run))
 
     def load_helpers(self, runs: set[tuple[int | None, frozenset[str]]]) -> None:
         """Load the statements that make the names which some shapes use, and which are no ends of their runs."""
@@ -146,7 +192,8 @@ class _Statements:
             flat = mentions["names"].combine_chunks()
             is_needed = pc.field("name").isin([name.parts[-1].lower() for name, _ in needs])
             pairs = {"name": pc.list_flatten(flat), "id": mentions["shape_id"].take(pc.list_parent_indices(flat))}
-            self.load(ids := set(mentions.from_pydict(pairs).filter(is_needed)["id"].to_pylist()))
+            ids = set(pa.table(pairs).filter(is_needed)["id"].to_pylist())
+            self.take(self.digests(ids))
             makers = defaultdict(set)
             for shape_id in ids & self._shapes.keys():
                 for name in _made_by(self._shapes[shape_id].effects):
@@ -166,7 +213,7 @@ class _Statements:
 
     def written(self, runs: list[Row]) -> Iterator[Written]:
         clearings, previous = 0, dict[int | None, datetime]()
-        for run in runs:
+        for run in sorted(runs, key=self._place):
             clearings += run["action"] != "add"
             if (shape_id := run["shape_id"]) not in self._shapes:
                 continue
@@ -181,6 +228,10 @@ class _Statements:
             statements = (Digested(*self._shapes[each["shape_id"]][:2], each["digests"]) for each in rows)
             yield Written(run["at"], run["job"], tuple(run["sources"]), clearings, tuple(statements))
             previous[shape_id] = run["at"]
+
+    def _place(self, run: Row) -> tuple[datetime, int, str]:
+        """A log may give several runs one time."""
+        return run["at"], self._by_id.get(run["statement_id"], {}).get("order", -(2**63)), run["statement_id"]
 
     def _before(self, row: Row, ends: frozenset[str], since: datetime, seen: set[str]) -> Iterator[Row]:
         """The statements that made what one uses: a routine's last definition, and this run's writes to a table."""

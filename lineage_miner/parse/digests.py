@@ -30,7 +30,7 @@ from lineage_miner.parse.sql.types import type_name
 
 VALUE, DATE_OR_ID, TYPE, NOT_KNOWN = "v", "d", "t", "?"
 """How an entry starts. A type's parameters are no secret, and follow as they are. An empty entry hides nothing."""
-_SEPARATOR = "|"
+SEPARATOR = "|"
 _DIGEST_BYTES = 6
 _WHOLE = [Site("the statement", ""), Site("the statement", "")]
 """For its values and for its dates, where masking has rewritten a text so that its places are not the shape's."""
@@ -51,19 +51,19 @@ class Digested(NamedTuple):
     @property
     def key_id(self) -> str:
         """Empty if they were made with no key."""
-        return (self.digests or "").partition(_SEPARATOR)[0]
+        return (self.digests or "").partition(SEPARATOR)[0]
 
     @property
     def sites(self) -> list[Site]:
         sites = _sites(self.shape, self.dialect)
-        return sites if self.digests is None or self.digests.count(_SEPARATOR) == len(sites) else _WHOLE
+        return sites if self.digests is None or self.digests.count(SEPARATOR) == len(sites) else _WHOLE
 
     @property
     def entries(self) -> list[str]:
         """One for each site."""
         if self.digests is None:
             return [NOT_KNOWN * site.is_masked for site in self.sites]
-        entries = self.digests.split(_SEPARATOR)[1:]
+        entries = self.digests.split(SEPARATOR)[1:]
         if self.sites is not _WHOLE:
             return entries
         if NOT_KNOWN in entries:
@@ -79,7 +79,7 @@ class Digested(NamedTuple):
         first, entries = 0, self.entries
         for tokens in split(tokens_with_code(self.shape, self.dialect), ";"):
             own = entries[first : first + len(places_in(tokens))]
-            yield first, Digested(render(tokens), self.dialect, _SEPARATOR.join([self.key_id, *own]))
+            yield first, Digested(render(tokens), self.dialect, SEPARATOR.join([self.key_id, *own]))
             first += len(own)
 
 
@@ -128,7 +128,7 @@ def digests_of(text: str, masked: str, dialect: Dialect, key: Key | None, litera
             for values, dates, types in of_plans.in_order(masked, given)
             for entry in (_digest(VALUE, values, key), _digest(DATE_OR_ID, dates, key), types and TYPE + types)
         ]
-        return _SEPARATOR.join([_id_of(key), *entries])
+        return SEPARATOR.join([_id_of(key), *entries])
     tokens = tokens_with_code(text, dialect)
     places, sites = places_in(tokens), _sites(masked, dialect)
     # The digest of a literal that the shape shows would give away its equals.
@@ -140,7 +140,7 @@ def digests_of(text: str, masked: str, dialect: Dialect, key: Key | None, litera
             own = [_with_value(token, given) for token in own]
         kind = "in" if place.kind == "list" and tokens[place.start - 1].key == "in" else place.kind
         entries.append("" if is_shown else entry(kind, compared_with(tokens, place), *own))
-    return _SEPARATOR.join(entries)
+    return SEPARATOR.join(entries)
 
 
 def _with_value(token: Token, parameters: Mapping[str, str]) -> Token:

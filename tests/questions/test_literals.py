@@ -250,3 +250,10 @@ def test_a_failed_spark_write_counts_against_its_own_target_only(tmp_path):
     lineage = mined_nights(night(), night(), night("out of memory")).opened(tmp_path)
     kinds = [list(lineage.root_cause(f"s3://lake/{name}", "2026-03-03").kind) for name in ("out", "other")]
     assert kinds == [[], ["failed_run"]]
+
+
+def test_a_long_quiet_history_hides_no_edit_before_or_after_it(tmp_path):
+    wider = BUILD.replace("select id,", "select id, status,").replace("paid", "open")
+    nights = [*[BUILD] * 10, *[wider] * 5, *[wider.replace("1.2", "2")] * 5]
+    rows = mined(*nights).opened(tmp_path).history("s.t").to_dict("records")
+    assert [(row["at"].day, row["column"]) for row in rows if "literal" in row["change"]] == [(12, None), (17, "gross")]
