@@ -30,6 +30,7 @@ _WANT_AN_OPERAND = frozenset(
     "and or not is like ilike in between then else when case zone collate over interval".split()
 )
 _NOISE = frozenset(("as", "inner", "outer", "asc", ";"))
+_LISTS_COLUMNS = re.compile(r"\) as \(|\) in \( select|\) as \w+ \(")
 _SYNONYMS = {"!=": "<>"}
 _MAKE_ROWS = (
     "unnest", "explode", "posexplode", "inline", "stack", "generate_s", "arrayjoin", "regexp_split_to_table",
@@ -110,6 +111,12 @@ class Query:
         keys = ["", *(token.key for token in self.tokens), "", ""]
         are_named = (n for n in range(len(self.tokens)) if keys[n] in ("with", "recursive", ","))
         return [self.name_at(n) or "" for n in are_named if keys[n + 2 : n + 4] == ["as", "("]]
+
+    @property
+    def pairs_by_position(self) -> bool:
+        """Whether the order of some items matters, as in a UNION, or where a CTE lists its columns."""
+        keys = " ".join(token.key or "_" for token in self.tokens)
+        return not _SETS.isdisjoint(keys.split()) or bool(_LISTS_COLUMNS.search(keys))
 
     def _find_selects(self) -> list[_Select]:
         tokens, depth, selects = self.tokens, 0, list[_Select]()
@@ -264,12 +271,19 @@ class Edit:
 
     def _unmatched(self) -> tuple[list[Item], list[Item]]:
         old, new = ([(i.select, self._plain(i.value), i.name) for i in each.items] for each in (self.old, self.new))
-        if _SETS.isdisjoint(word.text for word in self.new.frame):
+        if not self.new.pairs_by_position:
             kept = Counter(old) & Counter(new)
             are_kept = [{n for n, key in enumerate(keys) if key in kept} for keys in (old, new)]
         else:  # where columns pair up by position, one that moves has changed
             blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
-            are_kept = [{block[side] + n for block in blocks for n in range(block.size)} for side in (0, 1)]
+            pairs = {a + n: b + n for a, b, size in blocks for n in range(size)}
+            shifted = {key[0] for n, key in enumerate(old) if n not in pairs}
+            shifted &= {key[0] for n, key in enumerate(new) if n not in pairs.values()}
+            starts = [{key[0]: n for n, key in [*enumerate(keys)][::-1]} for keys in (old, new)]
+            for a, b in [*pairs.items()]:
+                if (select := old[a][0]) in shifted and a - starts[0][select] != b - starts[1][select]:
+                    del pairs[a]
+            are_kept = [{*pairs}, {*pairs.values()}]
         removed, added = (
             [item for n, item in enumerate(each.items) if n not in own]
             for each, own in zip((self.old, self.new), are_kept, strict=True)

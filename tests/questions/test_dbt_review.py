@@ -163,6 +163,7 @@ CASES = {
     "a model disabled": ([("wide", "select", "{{ config(enabled=false) }} select")], "mailer stale"),
     "a model that only production builds": ([("late", "id, day", "id, tax")], "late breaks"),
     "a new column under a union": ([("pair", "cents", "cents, day")], "both breaks"),
+    "a column twice": ([("pair", "id, cents", "id, id")], "pair breaks"),
     "a hook": ([("wide", "select", "{{ config(sql_header='set x = 1;') }} select")], "inconclusive"),
 }
 

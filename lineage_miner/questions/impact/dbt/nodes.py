@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -346,6 +346,9 @@ class Fates:
         if not fate.failure and now.misfits > (was.misfits if was else 0):
             cause = next(((each, None) for each in row.parents if each in self.of and self.of[each].columns), None)
             fate.failure = cause or (name, None), "queries that it joins by position would differ in their columns"
+        twice = Counter(now.columns) - Counter(was.columns if was else ()) if row.asset else Counter()
+        if not fate.failure and (doubled := [each for each in twice if now.columns.count(each) > 1 and each != STAR]):
+            fate.failure = (name, doubled[0]), f"it would have two columns named {doubled[0]}"
         lost = any(self.of[parent].gone for parent in row.parents if parent in self.of)
         if not is_followed(now._replace(gaps=now.gaps if lost else new_gaps)):
             fate.unknown["unfollowed"] = min(gap.reason.value for gap in now.gaps)

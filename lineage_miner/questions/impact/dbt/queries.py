@@ -111,9 +111,16 @@ def _reached(query: Query, items: list[Item], tables: Tables) -> dict[Item, set[
     marks = {item: f"mark_{number}" for number, item in enumerate(items)}
     marked = query.marked({item: f"(select {mark} from {_MARKS})" for item, mark in marks.items()})
     found = bound(marked, query.digested.dialect, tables)
-    reached: dict[str, set[str | None]] = {mark: set() if is_followed(found) else {None} for mark in marks.values()}
+    columns = bound(query.digested.shape, query.digested.dialect, tables).columns
+    if not is_followed(found) or len(columns) != len(found.columns):
+        return {item: {None} for item in items}
+    # A column with no alias is named after its expression, which a mark has changed.
+    names = [(shown, None if name == STAR else name) for shown, name in zip(found.columns, columns, strict=True)]
+    reached: dict[str, set[str | None]] = {mark: set() for mark in marks.values()}
     for link in (link for link in found.links if link.source == _MARKS and link.source_column):
-        reached[str(link.source_column).lower()].add(None if link.target_column == STAR else link.target_column)
+        reached[str(link.source_column).lower()].update(
+            [name for shown, name in names if shown == link.target_column] or [None]
+        )
     return {item: reached[mark] for item, mark in marks.items()}
 
 
