@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 import msgspec
 
 from lineage_miner.core.model import DEFAULT_WINDOW_DAYS
+from lineage_miner.graph.fields import as_read
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.times import Moment, minute, moment_of
@@ -121,13 +122,15 @@ class Lineage(Generic[Table]):
         return self._table(columns.assets(self.snapshot(as_of, declared), search), columns.AssetSummary, as_of)
 
     def consumers(self, name: str | None = None, *, as_of: Moment = None) -> Table:
-        """Who reads an asset or a column, or anything, by name or through views."""
-        rows = consumers.consumers(self.store, self._node(name), moment_of(as_of))
+        """Who reads an asset, a column or a field, or anything, by name or through views."""
+        node, needs = (None, bool) if name is None else as_read(self.snapshot(), name)
+        rows = consumers.consumers(self.store, node, moment_of(as_of), needs)
         return self._table(rows, consumers.Consumption, as_of)
 
     def reads(self, name: str | None = None, *, as_of: Moment = None) -> Table:
         """How many statements each consumer ran on each day."""
-        rows = consumers.daily_reads(self.store, self._node(name), moment_of(as_of))
+        node, needs = (None, bool) if name is None else as_read(self.snapshot(), name)
+        rows = consumers.daily_reads(self.store, node, moment_of(as_of), needs)
         return self._table(rows, consumers.DailyReads, as_of)
 
     def upstream(

@@ -53,9 +53,12 @@ def explain(
             format_,
             ("source", "target", "how", "masked", "expression"),
         )
-        reads = [{"read": dotted(read["asset"], read["column"]), "uses": read["uses"]} for read in result.reads]
+        reads = [
+            {"read": dotted(read["asset"], read["column"]), "uses": read["uses"], "needs": _needed(read.get("fields"))}
+            for read in result.reads
+        ]
         print(end="\n" if result.edges and reads else "")
-        show_rows(reads, format_, ("read", "uses"))
+        show_rows(reads, format_, ("read", "uses", *["needs"] * any(read["needs"] for read in reads)))
         if not (result.edges or reads or result.gaps):
             note("It reads and writes no table.")
     for gap in result.gaps:
@@ -108,3 +111,7 @@ def _tables(catalog: Path, place: Input) -> dict[str, list[str]]:
         if tables := tables_in(catalog.read_bytes(), dialect, place.database, place.encoding):
             return tables
         raise InputError(NO_COLUMNS)
+
+
+def _needed(fields: list[str] | None) -> str:
+    return "" if fields is None else f"only {', '.join(fields)}" if fields else "nothing: it only passes through a *"

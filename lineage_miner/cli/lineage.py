@@ -109,18 +109,25 @@ def consumers(
     version: Version = None,
 ) -> None:
     """List who reads an asset or a column."""
+    from lineage_miner.graph.fields import as_read  # which is slow to import
+
     lineage = open_lineage(store, version)
     rows = lineage.consumers(name, as_of=as_of)
     shown = ("consumer", "account", "statements", "cadence", "seen")
     show_answer(rows, format_, (*shown, "reads") if name else ("asset", *shown), _consumer_in_a_table)
-    if name and (fed := sorted({row["asset"] for row in lineage.downstream(name, depth=1, as_of=as_of)})):
+    column = name and str(as_read(lineage.snapshot(), name)[0])
+    if column and (fed := sorted({row["asset"] for row in lineage.downstream(column, depth=1, as_of=as_of)})):
         note(f"It also feeds {listed(fed, _MOST_NAMED)}, which may have readers of their own.")
     footnote(lineage, as_of, rows, "The logs show no reader.")
 
 
 def _consumer_in_a_table(consumer: Row) -> Row:
     """A consumer with several facts to a cell, so that the table fits a terminal."""
-    uses = [name + (f" ({', '.join(how)})" if set(how) - {"copy"} else "") for name, how in consumer["uses"].items()]
+    uses = [
+        (", ".join(field for field in consumer["fields"] if field.startswith(f"{name}.")) or name)
+        + (f" ({', '.join(how)})" if set(how) - {"copy"} else "")
+        for name, how in consumer["uses"].items()
+    ]
     via = f"{'also ' * consumer['by_name']}via {', '.join(consumer['via'])}" if consumer["via"] else ""
     days = dict.fromkeys(str(consumer[end].date()) for end in ("first_seen", "last_seen"))
     tool = consumer["tool"] if consumer["tool"] and consumer["tool"] not in consumer["consumer"] else ""

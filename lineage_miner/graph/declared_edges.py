@@ -17,7 +17,7 @@ from lineage_miner.core.dialects import dialect_named
 from lineage_miner.core.model import DECLARED, STAR
 from lineage_miner.declared.assets import FROM_CATALOG
 from lineage_miner.graph.cache import Lookups, once_per_store
-from lineage_miner.graph.edges import among
+from lineage_miner.graph.edges import among, valid_at
 from lineage_miner.graph.names import Node, closest, logged_names, spelling
 from lineage_miner.graph.overlay import Declared, Instants, When, declared_columns, declared_over_logs
 from lineage_miner.graph.schemas import own_columns
@@ -94,6 +94,18 @@ class KnownAssets:
 
     def columns(self, asset: str) -> list[str]:
         return own_columns(self._store, asset, self._moment)
+
+    def columns_of_type(self, name: str, database: str | None) -> list[tuple[str, str]]:
+        """The tables' columns that have a type of the user's, or an array of it."""
+        rows = valid_at(self._store.table("schemas"), self._moment).to_pylist()
+        tables = (row for row in rows if row["type"] == "table" and row["types"])
+        return [
+            (row["asset"], column)
+            for row in tables
+            for column, data_type in zip(row["columns"], row["types"], strict=False)
+            if (data_type or "").removesuffix("[]") == name.lower()
+            and (not database or AssetName.parse(row["asset"]).parts[:-2] in ((), (database,)))
+        ]
 
     def inside(self, schema: str, database: str | None) -> list[str]:
         """The assets in a schema or database of that name."""

@@ -134,6 +134,20 @@ def paths_in(row: Row, column: str | None) -> Collection[str]:
     return [path[len(name) + 1 :] for path in map(str.lower, fields) if is_within(path, name)]
 
 
+def as_read(snapshot: Snapshot, name: str) -> tuple[Node, Callable[[Row], bool]]:
+    """The asset or the column that a name means; and for a field, which of that column's reads need it."""
+    try:
+        return snapshot.find(name), bool
+    except UnknownNameError:
+        node, _ = node_or_field(snapshot, name)
+        fields = Fields(snapshot, [node])
+        if (column := fields.column(node)) == node:
+            raise
+        if missing := missing_field(snapshot, node):
+            raise UnknownNameError(f"{missing[0].upper()}{missing[1:]}.") from None
+        return column, lambda row: any(fields.touches(column, path) for path in paths_in(row, column.column))
+
+
 @lru_cache(maxsize=4096)
 def _maps(stored: str | None, how: str | None) -> tuple[FieldMap, ...]:
     return msgspec.json.decode(stored, type=tuple[FieldMap, ...]) if stored else (usual_map(how or ""),)

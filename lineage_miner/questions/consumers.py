@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any, TypedDict
 
@@ -16,7 +16,7 @@ from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.selections import Among, Between, Condition, Function
 
 _KEY = ("asset", "consumer", "account")
-_DETAILS = ("identified_by", "tool", "client", "via", "column", "uses")
+_DETAILS = ("identified_by", "tool", "client", "via", "column", "fields", "uses")
 _TOTALS: dict[str, Function] = {"statements": "sum", "first_seen": "min", "last_seen": "max", "hours": "bit_or"}
 
 
@@ -31,6 +31,8 @@ class Consumption(TypedDict):
     statements: int
     columns: list[str]
     uses: dict[str, list[str]]
+    fields: list[str]
+    """The fields, with their columns' names, where only those were needed."""
     via: list[str]
     by_name: bool
     clients: list[str]
@@ -48,8 +50,12 @@ class DailyReads(TypedDict):
     statements: int
 
 
-def consumers(store: StoreReader, node: Node | None, moment: datetime | None) -> list[Consumption]:
-    return _consumers(store, _of_asset(node), _counted(node), moment)
+Needs = Callable[[Row], bool]
+"""For a question about a field: whether a row of its column's reads needs it."""
+
+
+def consumers(store: StoreReader, node: Node | None, moment: datetime | None, needs: Needs = bool) -> list[Consumption]:
+    return _consumers(store, _of_asset(node), _counted(node), moment, needs)
 
 
 def consumers_of(store: StoreReader, assets: Collection[str], moment: datetime | None) -> list[Consumption]:
@@ -57,21 +63,26 @@ def consumers_of(store: StoreReader, assets: Collection[str], moment: datetime |
 
 
 def _consumers(
-    store: StoreReader, of_assets: list[Condition], counted: list[str | None], moment: datetime | None
+    store: StoreReader,
+    of_assets: list[Condition],
+    counted: list[str | None],
+    moment: datetime | None,
+    needs: Needs = bool,
 ) -> list[Consumption]:
     groups: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
     for row in _totals(store, [*_KEY, *_DETAILS], of_assets, moment):
         groups[_key(row)].append(row)
     cadences = _cadences(store, [*of_assets, Among("column", counted)], moment)
-    return [
-        _consumer(groups[key], [row for row in groups[key] if row["column"] in counted], cadences[key])
-        for key in sorted(cadences, key=_in_order)
-    ]
+    found = {key: [row for row in groups[key] if row["column"] in counted and needs(row)] for key in cadences}
+    return [_consumer(groups[key], found[key], cadences[key]) for key in sorted(found, key=_in_order) if found[key]]
 
 
-def daily_reads(store: StoreReader, node: Node | None, moment: datetime | None) -> list[DailyReads]:
+def daily_reads(
+    store: StoreReader, node: Node | None, moment: datetime | None, needs: Needs = bool
+) -> list[DailyReads]:
     statements: dict[tuple[Any, ...], int] = defaultdict(int)
-    for row in _totals(store, ["day", *_KEY], [*_of_asset(node), Among("column", _counted(node))], moment):
+    where = [*_of_asset(node), Among("column", _counted(node))]
+    for row in filter(needs, _totals(store, ["day", *_KEY, "column", "fields"], where, moment)):
         statements[(row["day"], *_key(row))] += row["statements"]
     return [
         {"day": day, "asset": asset, "consumer": consumer, "account": account, "statements": count}
@@ -152,6 +163,12 @@ def _by_day(days: Sequence[date], hours: Sequence[int | None]) -> dict[date, int
     return bits
 
 
+def _fields(reads: list[Row]) -> set[str]:
+    whole = {row["column"] for row in reads if row["fields"] is None}
+    partial = (row for row in reads if row["column"] not in (*whole, STAR))
+    return {f"{row['column']}.{path}" for row in partial for path in row["fields"]}
+
+
 def _consumer(reads: list[Row], counted: list[Row], rhythm: Cadence) -> Consumption:
     latest = max(counted, key=lambda row: (row["last_seen"], row["tool"] or "", row["identified_by"] or ""))
     uses: dict[str, set[str]] = defaultdict(set)
@@ -167,6 +184,7 @@ def _consumer(reads: list[Row], counted: list[Row], rhythm: Cadence) -> Consumpt
         "statements": sum(row["statements"] for row in counted),
         "columns": sorted(uses),
         "uses": {column: sorted(uses[column]) for column in sorted(uses)},
+        "fields": sorted(_fields(reads)),
         "via": list(dict.fromkeys(view for path in paths for view in path)),
         "by_name": [] in paths,
         "clients": sorted({row["client"] for row in reads if row["client"]}),

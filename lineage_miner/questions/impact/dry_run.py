@@ -170,6 +170,8 @@ class Script:
             try:
                 if words.startswith(("alter table", "drop stage")):
                     self._apply_statement(Cursor(tokens, self.dialect, lambda *_: ()))
+                elif words.startswith("alter type"):
+                    self._alter_type(Cursor(tokens, self.dialect, lambda *_: ()))
                 elif _MAY_BREAK.match(words) and not (_FOLLOWED.match(words) or is_own):
                     self.doubts.append(_unknown(render(tokens[:8])))
             except NotUnderstoodError:
@@ -243,6 +245,22 @@ class Script:
                 self.doubts.append(doubt)
         if outcome != Outcome():
             self.outcomes[asset] = outcome
+
+    def _alter_type(self, cursor: Cursor) -> None:
+        """Drop or rename a field in each column of a composite type. Other types and routines may have it too."""
+        self.doubts.append(_unknown(render(cursor.tokens[:8])))
+        cursor.expect("alter type")
+        columns = self._known.columns_of_type(cursor.name().parts[-1], self.code.database)
+        for action in cursor.parts(cursor.rest()):
+            if verb := action.accept("drop attribute", "rename attribute"):
+                action.accept("if exists")
+                old, new = action.column(), action.accept("to") and action.column()
+                fields = [Node(asset, f"{column}.{old}") for asset, column in columns]
+                operations = [Operation("rename" if new else "drop", field) for field in fields]
+                self.steps.append(Step(verb, operations))
+                for asset, column in columns:
+                    renamed = (f"{column}.{old}", new and f"{column}.{new}")
+                    self.outcomes.setdefault(asset, Outcome()).alterations.append(renamed)
 
     def _drop_all_in(self, name: str) -> list[str]:
         inside = self._known.inside(name, self.code.database)
