@@ -22,6 +22,7 @@ from lineage_miner.core.model import DAY, HOUR, MINUTE, UNKNOWN_ORIGIN
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.mining.derive.commits import matched
 from lineage_miner.mining.ingest.collected import collected
+from lineage_miner.questions.impact.dependents import running_statements
 from lineage_miner.store.reader import StoreReader
 from lineage_miner.store.tables import CommitRow, RunRow
 
@@ -110,6 +111,7 @@ def test_a_commit_that_no_log_explains_is_a_doubt_for_what_it_could_reach(tmp_pa
     dated(path, at)
     store = opened("s_partition", tmp_path)
     assert (doubts(store, LOGGED, "readers"), doubts(store, OTHER, "dependents")) == (of_others, of_itself)
+    assert not running_statements(Snapshot(StoreReader(str(store))), OTHER, ["add", "replace"])
     assert (doubts(store, LOGGED, "sources"), doubts(store, OTHER, "sources")) == (set(), of_others)
 
 

@@ -107,6 +107,7 @@ def running_statements(snapshot: Snapshot, asset: str, actions: Collection[str] 
     due_again = {edge["shape_id"] for edge in edges if edge["dormant_from"] and edge["dormant_from"] > end}
     where = [into, Among("action", actions), *during(None, moment)]
     runs = store.totals("runs", ["job", "shape_id", "action"], {"at": "max"}, where).to_pylist()
+    runs = [run for run in runs if run["shape_id"] is not None]  # a commit that no log has is a doubt of its own
     last_day = {job: max(run["at"] for run in own).date() for job, own in grouped(runs, "job").items()}
     running = [
         run
