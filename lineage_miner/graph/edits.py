@@ -6,7 +6,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from lineage_miner.parse.plans.comparison import Comparable, comparable
 from lineage_miner.parse.plans.outline import is_plan
 from lineage_miner.parse.sql.comparison import differ_only_in_digits, fill_alike, only_adds
 from lineage_miner.store.reader import StoreReader
-from lineage_miner.store.selections import Among, Between
+from lineage_miner.store.selections import Among, Between, during
 
 _MOST_NAMED = 3
 
@@ -60,8 +60,22 @@ def edits(store: StoreReader, job_changes: Iterable[Row]) -> dict[str, list[Edit
     found = defaultdict(list)
     for row in (row for row in rows if not _is_one_more_writer(row, into[row["target"]])):
         before, after = (texts.get(int(row[side]), "") for side in ("before", "after"))
-        found[row["target"]].append(Edit(row["at"], row["target"], row["job"], before, after))
+        edit = Edit(row["at"], row["target"], row["job"], before, after)
+        # When all of a job's plans are printed anew, its first step seems to replace its last.
+        if edit.plans and not edit.is_same_job:
+            steps = (edit._replace(before=step) for step in _other_steps(store, row, into[row["target"]]))
+            edit = next((step for step in steps if step.plans and step.plans.is_partial), edit)
+        found[row["target"]].append(edit)
     return found
+
+
+def _other_steps(store: StoreReader, change: Row, runs: list[Row]) -> Iterable[str]:
+    """The plans that wrote the same target in the hour before the one that seems to be replaced."""
+    times = [run["at"] for run in runs if str(run["shape_id"]) == change["before"] and run["at"] < change["at"]]
+    if not times:
+        return ()
+    where = [Among("target", [change["target"]]), *during(times[-1] - timedelta(hours=1), times[-1])]
+    return statement_texts(store, set(store.select("runs", ["shape_id"], where)["shape_id"].to_pylist())).values()
 
 
 def _is_one_more_writer(change: Row, runs: list[Row]) -> bool:

@@ -174,6 +174,13 @@ def test_two_jobs_that_fill_their_own_partitions_keep_their_edges(name, tmp_path
     assert len(lineage.edges()) == 2
 
 
+def test_a_job_that_replaces_a_table_and_then_adds_to_it_is_unchanged_by_an_upgrade(tmp_path):
+    steps = [record for record in statements("partial") if "partial.by_writer" in record.text]
+    earlier = [step._replace(text=re.sub(r"\n(plan|writer|fields) .*", "", step.text)) for step in steps]
+    history = mined_nights(earlier, steps).opened(tmp_path).history("partial.by_writer")
+    assert history["kind"].tolist() == ["schema"]
+
+
 def test_before_spark_3_3_a_job_tells_of_dynamic_overwrites():
     write = start(0, extended(insert(options="__partition_columns=[day], [day#4]"), ORDERS))
     dynamic = {"spark.sql.sources.partitionOverwriteMode": "DYNAMIC"}
