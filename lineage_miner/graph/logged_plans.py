@@ -25,6 +25,7 @@ _LINE = re.compile(
     r"^(@\d+|#\d+|plan|from|gap|maybe|through|beneath|fetch|view|declare)(?: (\S+)(?: (.*))?)?$", re.MULTILINE
 )
 _OF_COLUMNS = ("spark.sql.debug.maxToStringFields", "a column whose origin", "which inputs are conditions")
+_OF_A_MERGE = "an extended plan leaves out a MERGE's clauses"
 _OPTIMISED = ("physical", "none")
 """A job that reads an RDD has no plan, whatever its settings. Its scans are what the optimiser left."""
 _OF_THE_TEXT = (Reason.CUT_PLAN, Reason.UNSUPPORTED)
@@ -41,6 +42,8 @@ def hidden_by(gap: Row, dialect: str | None) -> Literal["links", "columns", "pat
         return "paths"
     if gap["reason"] in (Reason.OPAQUE_CODE, Reason.DRIVER_DATA):
         return "paths" if gap["shape_id"] is None else "links"
+    if gap["detail"].startswith(_OF_A_MERGE):
+        return "links"
     return "columns" if gap["detail"].startswith(_OF_COLUMNS) else None
 
 
@@ -224,17 +227,18 @@ class LoggedPlans:
 
     def read_through(self, asset: str, columns: Collection[str], shape_ids: Collection[int | None]) -> set[str]:
         """The views that could account for all that some shapes read of an asset."""
-        if asset not in self._over or not all(map(self.has, shape_ids)):
+        if not all(map(self.has, shape_ids)):
             return set()
-        views, last = set(self._over[asset]), AssetName.parse(asset).last.lower()
-        shapes = [shape for shape in map(self._shape, shape_ids) if "view" not in shape.lines]  # which reads no rows
-        for shape in shapes:
+        found, over, last = [], self._over.get(asset, {}), AssetName.parse(asset).last.lower()
+        for shape in (shape for shape in map(self._shape, shape_ids) if "view" not in shape.lines):  # it reads no rows
             if shape.printed in _OPTIMISED:
-                views = {view for view in views if (used := self._over[asset][view]) >= {*columns} or STAR in used}
-            else:
+                found.append({view for view, used in over.items() if used >= {*columns} or STAR in used})
+            else:  # the plan itself says so, also of a view under a view
                 named = (view for table, view in shape.lines["beneath"] if shape.name(table).endswith(f".{last}"))
-                views &= {view for number in named for view in logged_names(self._store).called(shape.name(number))}
-        return views if shapes else set()
+                found.append(
+                    {view for number in named for view in logged_names(self._store).called(shape.name(number))}
+                )
+        return set.intersection(*found) if found else set()
 
     @cached_property
     def _views(self) -> set[str]:

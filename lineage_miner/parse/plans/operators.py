@@ -46,6 +46,7 @@ from lineage_miner.parse.plans.trees import (
     split,
     without_more,
 )
+from lineage_miner.parse.plans.unprinted_merges import merged_by_name
 from lineage_miner.parse.plans.views import lasting_view, only_casts
 
 _EARLY_STAGE = ("partial_", "merge_")
@@ -364,6 +365,8 @@ class Operators:
         scope = self._scope(node, source, outer)
         if _JOIN.fullmatch(name):
             rows = self._join(node, inputs[0], inputs[-1], source, scope)
+        elif name == "MergeRows" and len(lists_in(node.arguments)) == 1:
+            rows = merged_by_name(node, source, self._plan.physical)
         else:
             rows = _rule_for(name)(node, source, scope)
         named = mentions(node, source, rows, self._relations, self._plan) if self._is_analysed else ()

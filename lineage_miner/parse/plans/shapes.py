@@ -52,6 +52,7 @@ from lineage_miner.parse.plans.fields import field_lines
 from lineage_miner.parse.plans.literals import behind_lines
 from lineage_miner.parse.plans.masking import INPUT
 from lineage_miner.parse.plans.scans import METADATA_COLUMN
+from lineage_miner.parse.plans.unprinted_merges import MATCHED_BY_NAME
 
 _QUERY_LINE = re.compile(r"^(@\d+ query )(.*)", re.MULTILINE)
 _NOT_NULL = f"isnotnull({INPUT})"
@@ -69,9 +70,14 @@ def shape_of(
             return "", None
     elif any(not column.name for column in rows.columns):
         gaps |= set() if gaps else {CUT}
-    lines = (writer := _Writer()).lines(command, rows, aliases, scanned if gaps else [], gaps)
+    lines = (writer := _Writer()).lines(command, rows, aliases, scanned if _hides_reads(gaps) else [], gaps)
     shape = "\n".join([*lines, *_printing(rows, is_extended=is_extended)])
     return shape, None if command.verb == "fetch" else behind_lines(writer.used)
+
+
+def _hides_reads(gaps: set[Gap]) -> bool:
+    """Whether some gap could hide the use of a column, and not only what becomes of those that are seen to be used."""
+    return any(gap != MATCHED_BY_NAME for gap in gaps)
 
 
 def _printing(rows: Rows, *, is_extended: bool) -> Iterator[str]:
@@ -133,7 +139,7 @@ class _Writer:
         reached = set(self._definitions)
         uses += sorted({f"unplaced {self._value(v)}" for v in scanned if self._definition(v) not in reached})
         uses += self._named(rows) + self._doings(rows)
-        if not gaps:  # what a gap hides may use any field
+        if not _hides_reads(gaps):  # what a gap hides may use any field
             uses += field_lines(rows, [column.value for column in columns], _clauses(rows), self._column_in_line)
         yield from (f"{number} {_described(dataset)}" for dataset, number in self._datasets.items())
         yield from head
