@@ -219,8 +219,7 @@ class BlindSpots:
             # The optimiser removes a table that gives no column and no row, as after some outer joins, with no trace.
             reach = plan.reads | views if plans.has_better_settings(plan) else None
             until = Time(micros(plan.last_seen))
-            if not plans.is_of_an_rdd(plan):  # its gap covers the columns, and no setting would show more
-                yield BlindSpot("optimised", plan.consumer, PATHS, (), reach, until, spares=plan.writes - plan.reads)
+            yield BlindSpot("optimised", plan.consumer, PATHS, (), reach, until, spares=plan.writes - plan.reads)
             yield BlindSpot("hidden_view", plan.consumer, PATHS, plan.writes, views)
         for plan in filter(self._ran, plans.cut()):
             yield BlindSpot("cut_list", plan.consumer, PATHS, (), plan.reads)

@@ -73,8 +73,6 @@ class _Shape:
         # An earlier release kept nothing that the optimiser removes.
         self.printed, self.is_cut = next(((how, bool(cut)) for how, cut in self.lines["plan"]), ("physical", False))
         self.has_rdd = any(" RDD" in detail for _, detail in self.lines["gap"])
-        if self.has_rdd and "fetch" in self.lines and not self.lines["#"]:  # no setting gives such a job a plan
-            self.printed = ""
 
     def name(self, number: str) -> str:
         return unquote(self.lines[number][0][1])
@@ -130,9 +128,6 @@ class LoggedPlans:
     def _later(self, plan: Plan) -> Iterator[Plan]:
         return (other for other in self._shown_whole.get(plan.consumer, ()) if other.last_seen > plan.last_seen)
 
-    def is_of_an_rdd(self, plan: Plan) -> bool:
-        return self._shape(plan.shape_id).printed == "none"
-
     def has_better_settings(self, plan: Plan) -> bool:
         """Whether its consumer has since run anything with the recommended settings."""
         return any(self._later(plan))
@@ -182,7 +177,7 @@ class LoggedPlans:
 
     def optimised(self) -> Iterator[Plan]:
         """Those of which the logs have only what the optimiser left."""
-        plans = (plan for plan in self if plan.reads and self._shape(plan.shape_id).printed in _OPTIMISED)
+        plans = (plan for plan in self if plan.reads and self._shape(plan.shape_id).printed == "physical")
         return (plan for plan in plans if not self.is_settled(plan))
 
     def cut(self) -> Iterator[Plan]:
@@ -249,11 +244,10 @@ class LoggedPlans:
     def _beneath(self) -> dict[str, dict[str, set[str]]]:
         """For each view, the relations that its query names, with the columns that it uses."""
         found: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for table, columns in (("edges", []), ("column_edges", ["source_column"])):
-            wanted = ["source", "target", *columns, "valid_from", "valid_to"]
-            edges = self._store.select(table, wanted, [Among("target", self._views)])
-            for edge in valid_at(edges, self._moment).to_pylist():
-                found[edge["target"]][edge["source"]].update(map(edge.get, columns))
+        wanted = ["asset", "column", "dependent_asset", "valid_from", "valid_to"]
+        where = [Among("kind", ["view"]), Among("dependent_asset", self._views)]
+        for row in valid_at(self._store.select("dependencies", wanted, where), self._moment).to_pylist():
+            found[row["dependent_asset"]][row["asset"]].add(row["column"])
         return dict(found)
 
     @cached_property

@@ -18,6 +18,7 @@ from lineage_miner.parse.ir import (
     AlterColumn,
     Clause,
     Create,
+    Cte,
     Drop,
     DropSchema,
     Effect,
@@ -36,6 +37,7 @@ from lineage_miner.parse.ir import (
     Table,
     Use,
     Value,
+    With,
     Write,
 )
 from lineage_miner.parse.plans.expressions import SORTED_BY
@@ -187,7 +189,12 @@ class _Shape:
             for word in ("stored", "external")
             for table, path in self._all(word)
         ]
-        return (*self._actions(self._select(gaps)), *self._named(gaps), *aliases, *gaps)
+        select, named = self._select(gaps), list(self._named(gaps))
+        if "view" in self._lines and named:  # as unused CTEs, they are a part of its definition and give no edge
+            [view] = cast(list[Create], self._actions(select))
+            ctes = tuple(Cte(f"named {place}", each.query) for place, each in enumerate(named))
+            return (msgspec.structs.replace(view, query=With(ctes, select)), *aliases, *gaps)
+        return (*self._actions(select), *named, *aliases, *gaps)
 
     def _named(self, gaps: list[Gap]) -> Iterator[Fetch]:
         """The reads of what the job names to no effect on its result, and of the views that it goes through."""
