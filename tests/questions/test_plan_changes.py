@@ -67,7 +67,8 @@ def test_a_left_join_that_became_an_inner_one_shows_in_every_answer(case, tmp_pa
 
 @pytest.mark.parametrize("case", ["s_append", "s_partition"])
 def test_a_column_that_a_write_adds_is_safe(case, tmp_path):
-    lineage = mined_case(case).opened(tmp_path)
+    lineage = (mined := mined_case(case)).opened(tmp_path)
+    assert mined.day_by_day().contents() == mined.contents()
     changes = told(later_changes(lineage))
     assert (f"spark_catalog.{case}.out", "b", "column added", False) in changes
     assert not any(breaking for *_, breaking in changes)
