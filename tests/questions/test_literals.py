@@ -257,3 +257,8 @@ def test_a_long_quiet_history_hides_no_edit_before_or_after_it(tmp_path):
     nights = [*[BUILD] * 10, *[wider] * 5, *[wider.replace("1.2", "2")] * 5]
     rows = mined(*nights).opened(tmp_path).history("s.t").to_dict("records")
     assert [(row["at"].day, row["column"]) for row in rows if "literal" in row["change"]] == [(12, None), (17, "gross")]
+
+
+def test_a_widened_cast_hides_no_literal_beside_it():
+    old, new = (digested(f"select a::{each} from t", POSTGRES, KEY) for each in ("int * 2", "bigint * 3"))
+    assert [each.kind for each in differences(old, new)] == ["value"]

@@ -17,12 +17,13 @@ from lineage_miner.parse.plans.outline import outline_of
 from lineage_miner.parse.sql.text.places import DATE_OR_ID_PATTERN, Site
 
 _USES = tuple(f"{word} " for word in ("set", *HOWS))
-_QUALIFIER = re.compile(r"\w+\.")
+_QUALIFIER_OR_TYPE = re.compile(r"\w+\.| as \w+(?=\))")
 _SIZED_TYPE = re.compile(r"(?<= as )(?:decimal|varchar|char)\(\d{1,8}(?:,\d{1,2})?\)(?=\))")
 _OF_ONE_RUN = re.compile(
     r"#\d+L?|lambda \w+|@[\da-f]{5,8}\b|_[\da-f]{12}\b|\$\$Lambda[\w$/]*|(?<=\d)\.0+\b|(?<=\.\d)0+\b|partial_|merge_"
 )
 """Ids and addresses; and the zeros that a number is given for the type of what it is compared with."""
+_ANY_TYPE = re.compile(r"(?<= as )[a-z]+(?:\([\d,]+\))?(?=\))")
 _LIST = re.compile(rf"(?:(?<= IN \()|(?<= INSET ))[^(){INPUT}]+")
 _GROUP_NUMBER = re.compile(rf"(?<=FILTER \(WHERE \({INPUT} = )\d+")
 """The optimiser numbers a query's distinct aggregates, in any order."""
@@ -52,7 +53,7 @@ def _own(value: Value) -> Literals:
     types = "; ".join(_SIZED_TYPE.findall(value.written))
     if not value.written or ("?" not in value.text and INPUT in value.written):
         return Literals(types=types)
-    text = _OF_ONE_RUN.sub("", _SIZED_TYPE.sub("", value.written))
+    text = _OF_ONE_RUN.sub("", _ANY_TYPE.sub("", value.written))
     text = _LIST.sub(lambda items: ",".join(sorted(map(str.strip, items[0].split(",")))), text)
     text = _GROUP_NUMBER.sub("", text) if any(each.is_constant for each in value.inputs) else text
     return Literals(_hashed(DATE_OR_ID_PATTERN.sub("?", text)), _hashed(*DATE_OR_ID_PATTERN.findall(text)), types)
@@ -88,6 +89,6 @@ def sites_in(shape: str) -> list[Site]:
     for line in filter(lambda line: line.startswith(_USES), shape.split("\n")):
         how, number, name = [*line.split(" ", 2), ""][:3]
         text, column = plan.terms[number].text, unquote(name) or None
-        plain = f"{form} {how} {_QUALIFIER.sub('', text)} {name}"
+        plain = f"{form} {how} {_QUALIFIER_OR_TYPE.sub('', text)} {name}"
         sites += [Site(f"{text} AS {column}" if column else text, plain, True, column)] * len(Literals._fields)
     return sites

@@ -46,7 +46,7 @@ class Site(NamedTuple):
 
     expression: str
     plain: str
-    """The expression without what is a matter of taste: qualifiers, quotes, brackets and letter case."""
+    """The expression without what is a matter of taste: qualifiers, quotes, brackets, letter case and casts' types."""
     is_masked: bool = True
     column: str | None = None
     """In a plan, the column that it computes."""
@@ -169,13 +169,14 @@ def sites_in(tokens: list[Token]) -> list[Site]:
             is_masked = any(
                 is_literal(t) and ("?" in t.text or t.kind == "word") for t in tokens[place.start : place.end]
             )
-            found[place.start] = Site(_shown(tokens, span, place), plain, is_masked)
+            found[place.start] = Site(_shown(tokens, span, place), f"{place.kind} {plain}", is_masked)
     return [found[start] for start in sorted(found)]
 
 
 def _plain(tokens: list[Token], span: range) -> str:
     kept = (n for n in span if tokens[n].key not in ("(", ")", "as", ".") and key_at(tokens, n + 1) != ".")
-    return " ".join(unquoted(tokens[n]).lower() for n in kept)
+    words = (n for n in kept if not (key_at(tokens, n - 1) in _BEFORE_TYPE and is_sized_type(tokens[n])))
+    return " ".join(unquoted(tokens[n]).lower() for n in words)
 
 
 def _shown(tokens: list[Token], span: range, place: Place) -> str:
