@@ -156,6 +156,8 @@ class _Cone:
         self.runs = [run for run in runs(store, self.assets, start, moment) if run["action"] in FILLING]
         self.failed = grouped(failed_runs(store, self.runs, start, moment), "target")
         self._written = {asset: [run["at"] for run in each] for asset, each in grouped(self.runs, "target").items()}
+        exports = sorted(store.totals("catalog_exports", ["exported_at"], {})["exported_at"].to_pylist())
+        self.export_before = {at: exports[max(0, bisect_left(exports, at - _ONE_LOAD) - 1)] for at in exports}
         self.arrivals, self._below = cache(self._arrivals), cache(self._all_below)
 
     def uses(self, asset: str, column: str | None) -> bool:
@@ -489,6 +491,8 @@ def _judged(suspect: _Suspect, cone: _Cone, since: datetime) -> Cause | None:
     """A suspect with its score, or None if it had already arrived, or was over, while all was still right."""
     asset, wrong = suspect.asset, cone.wrong.asset
     arrived = suspect.at if suspect.until else cone.arrivals(asset, suspect.at).get(wrong)
+    if arrived is None and (earliest := cone.export_before.get(suspect.at)):  # an export shows a change late
+        arrived = cone.arrivals(asset, max(earliest, since)).get(wrong)
     if arrived is None and suspect.kind == "schema":  # a job that it breaks leaves all below it stale
         arrived = cone.next_failure_below(asset, suspect.at)
     if max(suspect.at, suspect.until or arrived or suspect.at) < since:

@@ -102,3 +102,12 @@ def test_frames_with_gaps_can_be_saved(tmp_path):
     for frame in (lineage.impact("src.email"), lineage.sensitive("src.email"), lineage.housekeeping()):
         frame.to_parquet(tmp_path / "frame.parquet")
         assert frame.attrs["gaps"][0]["first_day"] == "2026-03-10"
+
+
+def test_a_type_that_the_last_export_shows_may_have_arrived_before_it(tmp_path):
+    made = Warehouse(src="id amount").runs("create or replace table total as select sum(amount) amount from src", "t")
+    old = made.rows["schemas"][0] | {"types": [None, "number(8,2)"], "valid_to": at(20, 9)}
+    made.rows["schemas"][:1] = [old, old | {"types": [None, "number(8,0)"], "valid_from": at(20, 9), "valid_to": None}]
+    made.rows["catalog_exports"] = [{"exported_at": at(day, 9), "system": "snowflake"} for day in (18, 20)]
+    [cause] = made.open(tmp_path).root_cause("total.amount", "2026-03-17").to_dict("records")
+    assert (cause["change"], cause["score"], cause["arrived_at"]) == ("type narrowed", 0.85, at(19))
