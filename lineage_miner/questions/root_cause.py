@@ -37,6 +37,7 @@ from lineage_miner.parse.sql.comparison import (
     told_apart,
 )
 from lineage_miner.questions.history import histories
+from lineage_miner.store.selections import Among
 
 Kind = Literal[
     "logic", "source", "schema", "schedule", "code_version", "failed_run", "missing_run", "late_run", "rows",
@@ -122,7 +123,7 @@ def root_cause(snapshot: Snapshot, name: str, last_right: Moment) -> Causes:
         *edits,
         *_unusual_writes(snapshot, cone, edits, start),
         *_of_runs(snapshot, cone, start, until),
-        *_of_gaps(gaps, since),
+        *_of_gaps(snapshot, gaps, since),
     ]
     rows = [row for suspect in sorted(found, key=lambda s: s.at) if (row := _judged(suspect, cone, since))]
     _discount_consequences(rows, cone)
@@ -471,13 +472,23 @@ def _is_recent(gap: Row, since: datetime) -> bool:
     return gap["last_day"] is None or gap["last_day"] >= since.date()
 
 
-def _of_gaps(gaps: list[Row], since: datetime) -> Iterator[_Suspect]:
+def _of_gaps(snapshot: Snapshot, gaps: list[Row], since: datetime) -> Iterator[_Suspect]:
     """The statements that are new and were not understood, since one of them may be the change."""
-    for gap in (gap for gap in gaps if gap["statements"] and gap["first_day"] and gap["first_day"] >= since.date()):
+    new = [gap for gap in gaps if gap["statements"] and gap["first_day"] and gap["first_day"] >= since.date()]
+    old = _run_earlier_that_day(snapshot, since) if any(gap["first_day"] == since.date() for gap in new) else set()
+    for gap in (gap for gap in new if readable(gap["statement"]) not in old):
         at = max(since, datetime.combine(gap["first_day"], time.min, timezone.utc))
         for asset in gap["names"]:
             words = f"on this day a new statement names it, and was not understood: {gap['reason']}"
             yield _Suspect(asset, at, "gap", words, _GAP, after=readable(gap["statement"]))
+
+
+def _run_earlier_that_day(snapshot: Snapshot, since: datetime) -> set[str | None]:
+    """The texts of those statements with gaps that ran before a time on its day. A gap itself has only its day."""
+    store, today = snapshot.store, Among("day", [since.date()])
+    shapes = set(store.totals("gaps", ["shape_id"], {}, [today])["shape_id"].to_pylist()) - {None}
+    firsts = store.totals("statements", ["shape_id"], {"at": "min"}, [today, Among("shape_id", shapes)]).to_pylist()
+    return set(map(readable, statement_texts(store, {row["shape_id"] for row in firsts if row["at"] < since}).values()))
 
 
 def _relevance(cone: _Cone, asset: str, column: str | None, change: str, before: str | None) -> float:

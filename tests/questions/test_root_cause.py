@@ -125,6 +125,13 @@ def test_a_new_gap_is_a_suspect_of_last_resort(tmp_path):
     assert found(made, tmp_path) == [("clean", "gap", 15)]
 
 
+def test_a_gap_from_earlier_on_the_last_right_day_is_not_new(tmp_path):
+    sql = "update clean set code = (("
+    made = chain().gap(sql, "unparsable", 15).fails(sql, 15, outcome="succeeded")
+    lineage = made.open(tmp_path)
+    assert [len(lineage.root_cause("clean", f"2026-03-15T0{hour}:00")) for hour in (1, 3)] == [1, 0]
+
+
 def test_a_time_after_the_logs_is_refused(tmp_path):
     with pytest.raises(LineageError, match="after the end of the logs"):
         found(chain(), tmp_path, since="2026-04-01")
