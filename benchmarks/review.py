@@ -17,10 +17,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from lineage_miner.config import Source
 from lineage_miner.core.secret_key import KEY_VARIABLE, find_key
 from lineage_miner.declared.lineage import declared_lineage_in
-from tests.support.stores import publish
+from lineage_miner.store.schemas import arrow_schema
+from lineage_miner.store.tables import ALL_TABLES
+from tests.support.stores import START, full_row, publish
 
 MODELS, LAYERS, TESTS_OF_A_MODEL = 5_000, 5, 2
 COLUMNS = [f"measure_{number}" for number in range(20)]
@@ -99,18 +103,19 @@ def store(folder: Path, production: Path, models: int) -> str:
     [mined] = declared_lineage_in([str(production)], Source(str(production)), find_key())
 
     def rows(table: str) -> list[Mapping[str, Any]]:
-        return [row._asdict() | {"origin": mined.origin, "valid_from": "2026-03-02"} for row in getattr(mined, table)]
+        return [row._asdict() | {"origin": mined.origin, "valid_from": START} for row in getattr(mined, table)]
 
     of_an_edge = ("source", "target", "job"), ("source_column", "target_column", "kind", "how", "expression")
     designed = rows("designed_edges")
     tables = [*range(-(models // LAYERS), models)]
-    return publish(
-        folder / "store",
+    filled = dict(
         edges=[{key: row[key] for key in of_an_edge[0]} for row in designed if not row["source_column"]],
         column_edges=[
             {key: row[key] for keys in of_an_edge for key in keys} for row in designed if row["source_column"]
         ],
         runs=[{"job": name_of(number), "target": table_of(number)} for number in range(models)],
+        consumers=[{"consumer": f"dashboard_{each}", "asset": table_of(each)} for each in tables[-models // LAYERS :]],
+        coverage=[{"dialect": "postgres"}],
         schemas=[
             {"asset": table_of(each), "columns": [*COLUMNS, "id", "day"], "known": "definition"} for each in tables
         ],
@@ -121,6 +126,12 @@ def store(folder: Path, production: Path, models: int) -> str:
         ],
         **{table: rows(table) for table in ("designed_edges", "descriptions", "dbt_nodes")},
     )
+    return publish(folder / "store", **{table: in_arrow(table, own) for table, own in filled.items()})
+
+
+def in_arrow(table: str, rows: list[Any]) -> Any:
+    defaults = full_row(table, **rows[0])
+    return pa.Table.from_pylist([defaults | row for row in rows], arrow_schema(ALL_TABLES[table]))
 
 
 def main(models: int) -> None:

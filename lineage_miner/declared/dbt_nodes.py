@@ -158,14 +158,17 @@ class Project:
         code = self.nodes[name].code
         return Template(code, self.macros) if self.macros.varies(code) else None
 
-    def compiled_digest(self, name: str) -> str | None:
-        """A digest that is quick to make, and is the same for the same text in any target."""
-        if not self._secret or not self.nodes[name].sql or self.template(name):
-            return None
-        return self._digest(str(self.sql(name, self._by_id(name)).whole))
+    def compiled_digests(self, name: str) -> tuple[str | None, str | None]:
+        """A row's `compiled` and `incremental`, which are quick to make and the same in any target."""
+        if not (self._secret and self.nodes[name].sql and self.rows[name].uses_variables):
+            return None, None
+        _, stable, incremental = self.sql(name, {each: each for each in (name, *self.rows[name].parents)})
 
-    def _by_id(self, name: str) -> dict[str, str]:
-        return {each: each for each in (name, *self.rows[name].parents)}
+        def digest(sql: str | None) -> str | None:
+            words = [token.key or token.text for token in tokenize(sql or "", self.dialect)]
+            return self._digest(" ".join(words)) if words else None
+
+        return digest(stable), digest(incremental)
 
     def sql(self, name: str, relations: Mapping[str, str] = {}) -> Sql:
         """A node's query without the ephemeral models in it. `relations` has other names for the nodes."""
@@ -227,17 +230,16 @@ class Project:
         whole = stable if sql.whole == sql.stable else self.digested(sql.whole)
         source = _python(node.code) if node.language == "python" else self.macros.plainly(node.code)
         varying = " ".join(map(self.macros.plainly, template.varying)) if template else ""
-        incremental = self.sql(name, self._by_id(name)).incremental if sql.incremental else ""
-        shown = " ".join(token.key or token.text for token in tokenize(incremental, self.dialect))
+        compiled, incremental = self.compiled_digests(name)
         return row._replace(
             text=whole.shape if whole else None,
             stable_text=stable.shape if stable else None,
             digests=stable.digests if stable else None,
             key_id=self.key.id if self.key else None,
             source=self._digest(source + node.checksum * (row.kind == "seed")),
-            compiled=self.compiled_digest(name),
+            compiled=compiled,
             varying=self._digest(varying) if varying else None,
-            incremental=self._digest(shown) if shown else None,
+            incremental=incremental,
             settings=[f"{setting}={self._digest(value)}" for setting, value in self._settings(node).items()],
         )
 

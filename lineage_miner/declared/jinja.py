@@ -106,17 +106,17 @@ class Macros:
         self._code = cache(_code_in)
 
     def _called_in(self, source: str) -> set[str]:
-        return {name for names in _CALLED.findall(source) for name in names if name in self._named}
+        return {name for names in _CALLED.findall(self._code(source)) for name in names if name in self._named}
 
     def used_by(self, source: str) -> list[str]:
         """The sources of the macros that a template calls, and of those that they call."""
-        names = list(self._called_in(source))
+        names = list(self._calls(source))
         for name in names:
             names += {each for macro in self._named[name] for each in self._calls(macro)}.difference(names)
         return [macro for name in sorted(names) for macro in self._named[name]]
 
     def _all_code(self, source: str) -> str:
-        return " ".join([_code_in(source), *map(self._code, self.used_by(source))])
+        return " ".join([self._code(source), *map(self._code, self.used_by(source))])
 
     def varies(self, source: str) -> bool:
         return bool(_VARYING.search(self._all_code(source)))

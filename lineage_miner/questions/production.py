@@ -35,6 +35,8 @@ class Base(NamedTuple):
     rows: Mapping[str, DbtNodeRow]
     in_full: Callable[[str], DbtNodeRow]
     name: str
+    digests: Callable[[str], tuple[str | None, str | None]] = lambda _: (None, None)
+    """A row's `compiled` and `incremental`, without the cost of the rest."""
     is_logged: bool = False
     """Whether it is made up from the logs, which have the SQL that ran and no templates or settings."""
 
@@ -112,11 +114,14 @@ class Production:
     @cached_property
     def base(self) -> Base:
         if self._given:
-            return Base(self._given.rows, self._given.in_full, "the manifest given as the base")
+            return Base(
+                self._given.rows, self._given.in_full, "the manifest given as the base", self._given.compiled_digests
+            )
         if not self._mined:
             return Base(dict(self._rows_in_the_logs()), self._as_it_ran, "the logs", is_logged=True)
         target = next(iter(self._mined.values())).origin.partition(FOR_TARGET)[2]
-        return Base(self._mined, self._mined.__getitem__, "the last mined manifest" + f" for {target}" * bool(target))
+        rows, name = self._mined, "the last mined manifest" + f" for {target}" * bool(target)
+        return Base(rows, rows.__getitem__, name, lambda node: (rows[node].compiled, rows[node].incremental))
 
     @cached_property
     def assets(self) -> dict[str, str]:

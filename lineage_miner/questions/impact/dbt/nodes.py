@@ -152,18 +152,36 @@ class Fates:
         if old.checksum != row.checksum and not self._base.is_logged:
             self._compare_settings(self._base.in_full(old.node), self._project.in_full(name), fate)
         if is_the_same and row.uses_variables:
-            compiled = self._project.compiled_digest(name)
-            is_the_same = compiled is not None and compiled == self._base.in_full(old.node).compiled
+            (compiled, shown), (was, was_shown) = self._project.compiled_digests(name), self._base.digests(old.node)
+            is_the_same = (
+                compiled is not None and compiled == was and (shown == was_shown or None in (shown, was_shown))
+            )
         for parent in (each for each in parents if self._project.rows[each].kind == "source"):
             fate.say(f"now reads {self._production.asset_of(parent)}")
         if not self._is_sql(name):
             self._compare_unread(row, old, fate, parents, is_the_same=is_the_same)
-        elif not is_the_same or any(each.columns or each.changed - {None} for each in parents.values()):
+        elif (
+            not is_the_same or any(each.columns for each in parents.values()) or not self._passes_on(row, fate, parents)
+        ):
             self._compare_queries(row, self._base.in_full(old.node), fate, parents, is_the_same=is_the_same)
-        if emptied := next((parent for parent, each in parents.items() if None in each.changed), None):
-            fate.inherited[None] = emptied, None
+        if thinned := next((parent for parent, each in parents.items() if None in each.changed), None):
+            fate.inherited[None] = thinned, None
         fate.is_edited |= bool(fate.changes)
         fate.needs_full_refresh |= row.materialized == old.materialized == "incremental" and bool(fate.changed)
+
+    def _passes_on(self, row: DbtNodeRow, fate: Fate, parents: dict[str, Fate]) -> bool:
+        """Follow changed values through an unchanged query, if that can be done without its parents' columns."""
+        changed = set[str | None]().union(*(each.changed for each in parents.values()))
+        if not changed or None in changed:
+            return True
+        text = self._base.in_full(self.earlier[row.node]).text
+        tables = self._resolver(
+            [(self._relations[parent], (STAR,)) for parent in row.parents], self._relations[row.node]
+        )
+        if not text or (now := bound(text, self._project.dialect, tables)).gaps:
+            return False
+        self._inherit(now, fate, parents)
+        return True
 
     def _compare_materialisation(self, row: DbtNodeRow, old: DbtNodeRow, fate: Fate) -> None:
         was, now = old.materialized, row.materialized
@@ -375,7 +393,11 @@ class Fates:
         elif missing:
             fate.unknown["source"] = missing[0]
         node = self._project.nodes[row.node]
-        if (node.settings.get("contract") or {}).get("enforced") and STAR not in now.columns:
+        if (
+            isinstance(contract := node.settings.get("contract"), dict)
+            and contract.get("enforced")
+            and STAR not in now.columns
+        ):
             differing = {each.lower() for each in node.columns} ^ {each.lower() for each in now.columns}
             yield from (
                 ((row.node, None), f"its contract and its query differ in {each}") for each in sorted(differing)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from lineage_miner.core.dialects import Dialect
@@ -23,20 +23,28 @@ _MARKS = "lineage_miner_marks"
 _MOST_RENAMINGS = 10
 
 
-@cache
-def _effects(query: str, dialect: Dialect) -> ir.Effects:
-    return effects_of(f"create table result as\n{query}", dialect)
+@lru_cache(maxsize=8192)
+def _parsed(query: str, dialect: Dialect) -> tuple[ir.Create | None, tuple[ir.Name, ...], frozenset[Gap]]:
+    effects = effects_of(f"create table result as\n{query}", dialect)
+    made = next((each for each in effects if isinstance(each, ir.Create) and each.query), None)
+    gaps = frozenset(effect for effect in effects if isinstance(effect, Gap))
+    return made, tuple(ir.names_in(made)) if made else (), gaps
 
 
 def bound(query: str, dialect: Dialect, tables: Tables) -> Bound:
     """The columns and the lineage of a query."""
-    effects = _effects(query, dialect)
-    gaps = frozenset(effect for effect in effects if isinstance(effect, Gap))
-    if not (made := next((each for each in effects if isinstance(each, ir.Create) and each.query), None)):
+    names = _parsed(query, dialect)[1]
+    return _bound(
+        query, dialect, tuple(Resolved(_MARKS) if n.parts[-1].lower() == _MARKS else tables(n) for n in names)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _bound(query: str, dialect: Dialect, tables: tuple[Resolved, ...]) -> Bound:
+    made, names, gaps = _parsed(query, dialect)
+    if made is None:
         return Bound(frozenset(), frozenset(), gaps or frozenset([Gap(Reason.UNPARSABLE, "")]), (STAR,))
-    names = (name for name in ir.names_in(made))
-    resolved = {n: Resolved(_MARKS) if n.parts[-1].lower() == _MARKS else tables(n) for n in names}
-    found = bind(made, resolved, {}, dialect)
+    found = bind(made, dict(zip(names, tables, strict=True)), {}, dialect)
     return found._replace(gaps=found.gaps | gaps, columns=found.columns or (STAR,))
 
 
