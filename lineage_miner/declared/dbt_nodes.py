@@ -158,6 +158,9 @@ class Project:
         code = self.nodes[name].code
         return Template(code, self.macros) if self.macros.varies(code) else None
 
+    def is_sql(self, name: str) -> bool:
+        return self.nodes[name].language in (None, "sql") and self.nodes[name].resource_type != "seed"
+
     def compiled_digests(self, name: str) -> tuple[str | None, str | None]:
         """A row's `compiled` and `incremental`, which are quick to make and the same in any target."""
         if not (self._secret and self.nodes[name].sql and self.rows[name].uses_variables):

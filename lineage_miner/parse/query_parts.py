@@ -95,6 +95,8 @@ class Query:
         self._ordinals: set[int] = set()
         selects = self._find_selects()
         self.items = [item for select in selects if not select.is_in_an_item for item in self._items_of(select)]
+        least = min((select.depth for select in selects), default=0)
+        self.outermost = {select.number for select in selects if select.depth == least}
         listed = {n for select in selects for n in range(select.starts[0], select.starts[-1] - 1)}
         self.frame = self._words(n for n in range(len(self.tokens)) if n not in listed)
         self.frame += tuple(Word("", digest=entry) for entry in entries if not is_aligned)

@@ -168,13 +168,17 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+QUICK = ("nothing", "a column dropped under a model", "a column renamed with its readers", "a model renamed")
+QUICK += ("an ephemeral model's used column", "a branch that CI does not take", "a snapshot's read column")
+
+
+@pytest.mark.parametrize("case", [pytest.param(c, marks=() if c in QUICK else pytest.mark.thorough) for c in CASES])
 def test_an_edit_compiled_for_ci(review, case):
     edits, expected = CASES[case]
     assert told(review(*edits)) == expected
 
 
-@pytest.mark.parametrize("target", ["prod", "ci"])
+@pytest.mark.parametrize("target", [pytest.param("prod", marks=pytest.mark.thorough), "ci"])
 def test_a_base_of_any_target_needs_no_mined_manifest_and_no_key(review, logged, tmp_path, monkeypatch, target):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     base = manifest(tmp_path / "base.json", MODELS, target, MACROS, VARIABLES)
@@ -182,6 +186,7 @@ def test_a_base_of_any_target_needs_no_mined_manifest_and_no_key(review, logged,
         assert told(review(*CASES[case][0], lineage=logged, base=base)) == CASES[case][1]
 
 
+@pytest.mark.thorough
 def test_macros_and_variables(review):
     assert told(review(macros=MACROS.replace("/ 100", "/100 {# cents #}"))) == "harmless"
     assert told(review(macros=MACROS.replace("100", "10"))) == "board values"
@@ -207,6 +212,7 @@ def test_with_another_key_only_what_may_have_changed_is_in_doubt(review, monkeyp
     assert told(review(*CASES["a column renamed"][0])) == "board breaks"
 
 
+@pytest.mark.thorough
 def test_a_manifest_that_is_not_all_compiled(review):
     assert told(review(deferred=["stg", "wide"])) == "harmless"
     assert told(review(*CASES["a column renamed"][0], deferred=["stg"])) == "board breaks"
@@ -215,6 +221,7 @@ def test_a_manifest_that_is_not_all_compiled(review):
     assert "no compiled SQL for model.shop.mart," in doubt
 
 
+@pytest.mark.thorough
 def test_with_no_manifest_of_production_the_logs_are_the_base(review, logged):
     unchanged = review(lineage=logged)
     assert unchanged.attrs["verdict"] == "inconclusive"
@@ -225,6 +232,7 @@ def test_with_no_manifest_of_production_the_logs_are_the_base(review, logged):
     assert told(review(lineage=logged, macros=MACROS.replace("100", "10"))) == "board values"
 
 
+@pytest.mark.thorough
 def test_the_selector_has_the_least_that_must_be_rebuilt(review):
     assert review().attrs["select"] is None
     assert review(("eph", "* 2", "* 3")).attrs["select"] == "mart+"

@@ -41,3 +41,10 @@ def test_a_renamed_column_breaks_its_readers_and_not_its_table(impact):
 def test_a_file_that_still_uses_what_another_drops_breaks(impact):
     found = impact(MAKE("mart", "id, amount", "wide"), MAKE("wide", "id, email", "stg"))
     assert dict(zip(names(found), found.effect, strict=True))["mart.amount"] == "breaks"
+
+
+def test_an_inner_edit_does_not_hide_behind_one_of_an_unused_column(tmp_path):
+    sql = MAKE("net", "rest * 2 as twice, spare + 1 as more", "(select amount - id as rest, spare from src) x")
+    lineage = Warehouse(src="id amount spare").runs(sql, "job").reads("select twice from net", "board").open(tmp_path)
+    assert names(lineage.impact(sql.replace("spare + 1", "spare - 1"), schema="s")) == []
+    assert names(lineage.impact(sql.replace("spare + 1", "spare - 1").replace("- id", "+ id"), schema="s")) == ["board"]

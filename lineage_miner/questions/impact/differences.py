@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from lineage_miner.core.dialects import SPARK_PLAN
+from lineage_miner.core.dialects import DIALECTS, SPARK_PLAN
 from lineage_miner.core.model import CATALOG, DIRECT, STAR
 from lineage_miner.engine.changes import edges_into, sources_of
 from lineage_miner.graph.casts import only_widens
@@ -18,6 +18,8 @@ from lineage_miner.graph.runs import FILLING, runs
 from lineage_miner.graph.schemas import own_columns, schema
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.walk import Row
+from lineage_miner.parse.digests import Digested
+from lineage_miner.parse.query_parts import Edit, Query
 from lineage_miner.parse.sql.comparison import (
     bare_words,
     excerpts,
@@ -175,7 +177,8 @@ def _of_the_text(
         )
         before, after = joined(old), joined(new)
         is_alike = frame_of(old) == frame_of(new) and _is_among(told_apart(old), told_apart(new))
-        is_harmless = only_widens(before, after) or (is_alike and (is_explained or only_adds(before, after, added)))
+        is_shown = is_explained and is_alike and not _hides_an_edit(before, after, found)
+        is_harmless = only_widens(before, after) or is_shown or (is_alike and only_adds(before, after, added))
         if old != new and not is_harmless:
             yield Change(None, "logic", "changed", "statement changed", True, *excerpts(before, after))
             return
@@ -184,6 +187,20 @@ def _of_the_text(
         if words[0] in _WRITES and bare_words(asset)[-1] in words[:4] and query_in(words) not in known:
             yield Change(None, "logic", "changed", "statement added", True, after=joined(words))
             return
+
+
+def _hides_an_edit(before: str, after: str, found: list[Change]) -> bool:
+    """Whether an inner SELECT computes a column differently, and no change is named after it.
+
+    An edge keeps only the outermost expression on its way.
+    """
+    edit = Edit(*(Query(Digested(text, DIALECTS["ansi"], None)) for text in (before, after)))
+    told = {str(change.column).lower() for change in found}
+    shown = " ".join(change.after or "" for change in found)
+    return any(
+        new.select not in edit.new.outermost and new.name not in told and edit.new.text_of(new) not in shown
+        for _, new in edit.pairs()
+    )
 
 
 def _is_among(some: list[str], more: list[str]) -> bool:

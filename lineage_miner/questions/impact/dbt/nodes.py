@@ -2,70 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cache
 from graphlib import CycleError, TopologicalSorter
-from typing import Literal
 
 from lineage_miner.core.errors import ConfigError
-from lineage_miner.core.model import STAR, Gap, Reason, asset_name
-from lineage_miner.declared.dbt import BUILT, OF_A_SNAPSHOT
-from lineage_miner.declared.dbt_nodes import OPAQUE_SETTINGS, VARYING, Project, Sql, parts_of
+from lineage_miner.core.model import STAR
+from lineage_miner.declared.dbt import BUILT
+from lineage_miner.declared.dbt_nodes import OPAQUE_SETTINGS, VARYING, Project, Sql
 from lineage_miner.engine.binding.writes import Bound
-from lineage_miner.engine.definitions import Resolved
 from lineage_miner.graph.changes import Change
 from lineage_miner.graph.declared_edges import KnownAssets
-from lineage_miner.parse import ir
 from lineage_miner.parse.digests import Digested
 from lineage_miner.parse.query_parts import names_in
-from lineage_miner.questions.impact.dbt.queries import Tables, bound, edited, fed_differently, is_followed
+from lineage_miner.questions.impact.dbt.columns import Columns
+from lineage_miner.questions.impact.dbt.failures import DryRun
+from lineage_miner.questions.impact.dbt.fate import KEEP_ROWS, Fate
+from lineage_miner.questions.impact.dbt.queries import bound, edited, fed_differently, is_followed
 from lineage_miner.questions.production import Production
 from lineage_miner.store.tables import DbtNodeRow
 
-Unknown = Literal["uncompiled", "base", "key", "unfollowed", "opaque", "branch", "source"]
-"""Why a node could not be judged."""
-Cause = tuple[str, str | None]
-"""A node, and perhaps one of its columns."""
 _NAMING_COLUMNS = ("unique_key", "updated_at", "check_cols", "merge_update_columns", "event_time")
-_KEEP_ROWS = ("incremental", "snapshot")
-
-
-@dataclass
-class Fate:
-    """What a proposal does to one node. Columns go by their new names, but for those that are gone."""
-
-    changes: list[Change] = field(default_factory=list)
-    columns: tuple[str, ...] | None = None
-    """None if they are as they were."""
-    gone: set[str] = field(default_factory=set)
-    added: set[str] = field(default_factory=set)
-    renamed: dict[str, str] = field(default_factory=dict)
-    """The old name of each."""
-    inherited: dict[str | None, Cause] = field(default_factory=dict)
-    """The columns, and under None the rows, that change with a parent."""
-    failure: tuple[Cause, str] | None = None
-    unknown: dict[Unknown, str] = field(default_factory=dict)
-    """Each with a detail, which may be empty."""
-    is_edited: bool = False
-    needs_full_refresh: bool = False
-
-    @property
-    def changed(self) -> set[str | None]:
-        """The columns whose values may change, and None if the rows may."""
-        own = {each.column for each in self.changes if each.breaking and each.kind != "schema"}
-        return own.union(self.inherited, [None] * bool(self.failure))
-
-    def say(self, words: str, *, breaking: bool = True, column: str | None = None) -> None:
-        self.changes.append(Change(column, "logic", "changed", words, breaking))
 
 
 class Fates:
     """Compares a project with a base. Queries are read with the base's names for the nodes that both have."""
 
     def __init__(self, project: Project, production: Production, known: KnownAssets) -> None:
-        self._project, self._production, self._base, self._known = project, production, production.base, known
+        self._project, self._production, self._base = project, production, production.base
         self.of: dict[str, Fate] = {}
         """Only the nodes that are not plainly the same."""
         self.earlier = {name: name for name in project.rows if name in self._base.rows}
@@ -73,8 +35,8 @@ class Fates:
         self.deleted = {
             name for name, row in self._base.rows.items() if name not in project.rows and row.kind != "test"
         }
-        self._relations = {name: self._base.rows.get(name, row).relation for name, row in project.rows.items()}
-        self._old_columns = cache(self._columns_in_the_base)
+        self._columns = Columns(project, production, known, self.of, self.earlier)
+        self._relations, self._try = self._columns.relations, DryRun(project, self._columns, self.of).run
         try:
             self.order = list(
                 TopologicalSorter({name: row.parents for name, row in project.rows.items()}).static_order()
@@ -94,23 +56,19 @@ class Fates:
         if row.kind == "test":
             fate.is_edited = not old or old.checksum != row.checksum
             if (fate.is_edited and not self._base.is_logged) or any(each.columns for each in parents.values()):
-                self._try(name, fate, self._query_of_a_test(name), old=not fate.is_edited)
+                self._try(name, fate, self._query_of_a_test(name), None if fate.is_edited else old)
         elif row.kind == "source":
             self._compare_source(row, old, fate)
         elif row.kind not in BUILT:
             fate.unknown |= {"opaque": ""} if not old or not self._says_the_same(row, old) else {}
         elif not old:
             fate.is_edited = True
-            self._try(name, fate, self._project.sql(name, self._relations).whole, old=False)
-            fate.unknown |= (
-                {"uncompiled": ""} if fate.columns is None and row.kind != "seed" and self._is_sql(name) else {}
-            )
+            self._try(name, fate, self._project.sql(name, self._relations).whole, None)
+            if fate.columns is None and self._project.is_sql(name):
+                fate.unknown["uncompiled"] = ""
         else:
             self._compare(row, old, fate, parents)
         return fate
-
-    def _is_sql(self, name: str) -> bool:
-        return self._project.nodes[name].language in (None, "sql") and self._project.rows[name].kind != "seed"
 
     def _parents(self, row: DbtNodeRow) -> list[str]:
         return sorted(self.earlier.get(parent, parent) for parent in row.parents)
@@ -134,8 +92,8 @@ class Fates:
 
     def _compare_source(self, row: DbtNodeRow, old: DbtNodeRow | None, fate: Fate) -> None:
         if old and old.place != row.place and old.relation != row.relation:
-            fate.is_edited, fate.columns = True, self._stored(self._production.asset_of(row.node))
-            before = self._old_columns(old.node)
+            fate.is_edited, fate.columns = True, self._columns.stored(self._production.asset_of(row.node))
+            before = self._columns.before(old.node)
             fate.gone = set() if STAR in fate.columns else {*before} - {*fate.columns, STAR}
 
     def _says_the_same(self, row: DbtNodeRow, old: DbtNodeRow) -> bool:
@@ -158,7 +116,7 @@ class Fates:
             )
         for parent in (each for each in parents if self._project.rows[each].kind == "source"):
             fate.say(f"now reads {self._production.asset_of(parent)}")
-        if not self._is_sql(name):
+        if not self._project.is_sql(name):
             self._compare_unread(row, old, fate, parents, is_the_same=is_the_same)
         elif (
             not is_the_same or any(each.columns for each in parents.values()) or not self._passes_on(row, fate, parents)
@@ -175,7 +133,7 @@ class Fates:
         if not changed or None in changed:
             return True
         text = self._base.in_full(self.earlier[row.node]).text
-        tables = self._resolver(
+        tables = self._columns.tables(
             [(self._relations[parent], (STAR,)) for parent in row.parents], self._relations[row.node]
         )
         if not text or (now := bound(text, self._project.dialect, tables)).gaps:
@@ -186,7 +144,7 @@ class Fates:
     def _compare_materialisation(self, row: DbtNodeRow, old: DbtNodeRow, fate: Fate) -> None:
         was, now = old.materialized, row.materialized
         if was and now and was != now:
-            keeps_other_rows = (was in _KEEP_ROWS or now in _KEEP_ROWS or row.kind != old.kind) and was != "ephemeral"
+            keeps_other_rows = (was in KEEP_ROWS or now in KEEP_ROWS or row.kind != old.kind) and was != "ephemeral"
             is_known = not any(each.startswith(VARYING) for each in (was, now))
             words = f"materialised as {now}, no longer as {was}" if is_known else "materialised differently"
             fate.say(
@@ -230,18 +188,18 @@ class Fates:
         elif not sql.whole and self._says_the_same(row, old):
             sql, fate.unknown["uncompiled"] = Sql(old.text, old.stable_text), ""
             is_the_same = True
-        now = self._try(name, fate, sql.whole, old=old)
+        now = self._try(name, fate, sql.whole, old)
         if now is None or fate.failure:
             fate.unknown |= {"uncompiled": ""} if now is None else {}
             return
         names = {new: was for above in parents.values() for new, was in above.renamed.items()}
         changes = [] if is_the_same else self._edits(row, old, sql, fate, names)
-        was = self._old_columns(old.node, with_kept=False)
+        was = self._columns.before(old.node, with_kept=False)
         self._compare_columns(was, now.columns, fate, names, changes)
         if old.stable_text and sql.stable and not any(each.column is None for each in changes):
             before, after = (
-                bound(old.stable_text, dialect, self._old_tables(old)),
-                bound(sql.stable, dialect, self._tables(row)),
+                bound(old.stable_text, dialect, self._columns.old_tables(old)),
+                bound(sql.stable, dialect, self._columns.new_tables(row)),
             )
             renamed = {self._relations[parent]: above.renamed for parent, above in parents.items()}
             differing = {*fed_differently(before, after, renamed, fate.renamed)} - {each.column for each in changes}
@@ -269,7 +227,11 @@ class Fates:
         """What a node's own edit changes. The names that it only replaces are added to `names`."""
         new, project = self._project.in_full(row.node), self._project
         query = Digested(old.stable_text, project.dialect, old.digests) if old.stable_text else None
-        found = query and sql.stable and edited(query, sql.stable, project.digested, names, self._tables(row, old))
+        found = (
+            query
+            and sql.stable
+            and edited(query, sql.stable, project.digested, names, self._columns.new_tables(row, old))
+        )
         if not found:
             fate.unknown["base" if not query else "unfollowed"] = ""
             return []
@@ -323,9 +285,9 @@ class Fates:
 
     def _keep_rows(self, row: DbtNodeRow, old: DbtNodeRow, fate: Fate) -> None:
         """Apply what dbt does when the columns change of a table that it adds to."""
-        if fate.columns is None or row.materialized not in _KEEP_ROWS or row.materialized != old.materialized:
+        if fate.columns is None or row.materialized not in KEEP_ROWS or row.materialized != old.materialized:
             return
-        settings, before = self._project.nodes[row.node].settings, self._old_columns(old.node)
+        settings, before = self._project.nodes[row.node].settings, self._columns.before(old.node)
         policy = "append_new_columns" if row.kind == "snapshot" else settings.get("on_schema_change") or "ignore"
         if keys := names_in(" ".join(str(settings.get(each) or "") for each in _NAMING_COLUMNS), fate.gone):
             fate.failure = (row.node, keys[0]), f"its settings name {keys[0]}"
@@ -346,109 +308,3 @@ class Fates:
         if (sql := self._project.sql(name, self._relations).whole) or not (node.column_name and node.attached_node):
             return sql
         return f"select {node.column_name} from {self._relations.get(node.attached_node)}"
-
-    def _try(self, name: str, fate: Fate, sql: str | None, *, old: DbtNodeRow | bool) -> Bound | None:
-        """Bind a query to its parents' new columns, and note if it would fail.
-
-        `old` is the node as it ran, or says whether this very query did.
-        """
-        if not sql:
-            return None
-        row, dialect = self._project.rows[name], self._project.dialect
-        before = old.text or "" if isinstance(old, DbtNodeRow) else ""
-        now, was = bound(sql, dialect, self._tables(row)), None
-        if old:
-            was = bound(before or sql, dialect, self._old_tables(self._base.rows[self.earlier[name]]))
-        new_gaps = now.gaps - (was.gaps if was else frozenset())
-        fate.failure = next(self._failures(row, now, new_gaps, fate, before), None)
-        if not fate.failure and now.misfits > (was.misfits if was else 0):
-            cause = next(((each, None) for each in row.parents if each in self.of and self.of[each].columns), None)
-            fate.failure = cause or (name, None), "queries that it joins by position would differ in their columns"
-        twice = Counter(now.columns) - Counter(was.columns if was else ()) if row.asset else Counter()
-        if not fate.failure and (doubled := [each for each in twice if now.columns.count(each) > 1 and each != STAR]):
-            fate.failure = (name, doubled[0]), f"it would have two columns named {doubled[0]}"
-        lost = any(self.of[parent].gone for parent in row.parents if parent in self.of)
-        if not is_followed(now._replace(gaps=now.gaps if lost else new_gaps)):
-            fate.unknown["unfollowed"] = min(gap.reason.value for gap in now.gaps)
-        fate.columns = now.columns if not old else None
-        return now
-
-    def _failures(
-        self, row: DbtNodeRow, now: Bound, gaps: frozenset[Gap], fate: Fate, before: str
-    ) -> Iterator[tuple[Cause, str]]:
-        parents = {parent: self.of.get(parent, Fate()) for parent in row.parents}
-        missing = sorted({gap.detail.rpartition(".")[2] for gap in gaps if gap.reason is Reason.UNKNOWN_COLUMN})
-        ambiguous = sorted(gap.detail for gap in gaps if gap.reason is Reason.AMBIGUOUS_COLUMN)
-        for parent, above in parents.items():
-            needed = {r.column for r in now.reads if r.asset == self._relations[parent] and r.field is not None}
-            yield from (
-                ((parent, each), f"it uses {each}, which is gone") for each in sorted(above.gone & {*missing, *needed})
-            )
-            yield from (((parent, each), f"{each} is now ambiguous") for each in ambiguous if each in above.added)
-        are_known = all(STAR not in self._columns(parent) for parent in parents)
-        yield from (((row.node, None), f"{each} is ambiguous") for each in ambiguous if are_known and parents)
-        are_models = parents and all(self._is_sql(each) and each.startswith("model.") for each in parents)
-        if certain := missing if are_models else names_in(before, missing):  # a source may have gained a column
-            yield (row.node, None), f"it uses {certain[0]}, which is not there"
-        elif missing:
-            fate.unknown["source"] = missing[0]
-        node = self._project.nodes[row.node]
-        if (
-            isinstance(contract := node.settings.get("contract"), dict)
-            and contract.get("enforced")
-            and STAR not in now.columns
-        ):
-            differing = {each.lower() for each in node.columns} ^ {each.lower() for each in now.columns}
-            yield from (
-                ((row.node, None), f"its contract and its query differ in {each}") for each in sorted(differing)
-            )
-
-    def _stored(self, asset: str | None) -> tuple[str, ...]:
-        return tuple(self._known.columns(asset) if asset else ()) or (STAR,)
-
-    def _columns_in_the_base(self, name: str, with_kept: bool = True) -> tuple[str, ...]:
-        """A node's columns before the proposal. `with_kept` adds those that its table has and its query does not."""
-        row, stored = self._base.in_full(name), self._stored(self._production.assets.get(name))
-        if not row.text:
-            return stored if with_kept else tuple(each for each in stored if each not in OF_A_SNAPSHOT)
-        columns = bound(row.text, self._project.dialect, lambda _: Resolved("")).columns
-        if STAR in columns:
-            columns = bound(row.text, self._project.dialect, self._old_tables(row)).columns
-        if with_kept and row.materialized in _KEEP_ROWS:
-            kept = stored if STAR not in stored else OF_A_SNAPSHOT * (row.kind == "snapshot")
-            return tuple(dict.fromkeys((*columns, *kept)))
-        return columns
-
-    def _columns(self, name: str) -> tuple[str, ...]:
-        if name in self.of and (columns := self.of[name].columns):
-            return columns
-        if name in self.earlier:
-            return self._old_columns(self.earlier[name])
-        return self._stored(self._production.asset_of(name) if name.startswith("source.") else None)
-
-    def _old_tables(self, row: DbtNodeRow) -> Tables:
-        parents = [parent for parent in row.parents if parent in self._base.rows]
-        return self._resolver(
-            [(self._base.rows[each].relation, self._old_columns(each)) for each in parents], row.relation
-        )
-
-    def _tables(self, row: DbtNodeRow, also: DbtNodeRow | None = None) -> Tables:
-        """The tables that a node reads; with `also`, those of an older node too, and the columns of both."""
-        tables = [(self._relations[parent], self._columns(parent)) for parent in row.parents]
-        tables += ((self._base.rows[each].relation, self._old_columns(each)) for each in (also.parents if also else ()))
-        return self._resolver(tables, self._relations[row.node])
-
-    def _resolver(self, tables: list[tuple[str, tuple[str, ...]]], own: str) -> Tables:
-        columns: dict[str, dict[str, None]] = defaultdict(dict)
-        for relation, names in (*tables, (own, (STAR,))):
-            columns[relation] |= dict.fromkeys(names)
-        known = {parts_of(relation): Resolved(relation, tuple(names)) for relation, names in columns.items()}
-
-        def resolved(name: ir.Name) -> Resolved:
-            if found := known.get(tuple(part.lower() for part in name.parts)):
-                return found
-            written = asset_name(*name.parts)
-            asset = self._known.find(written) if len(name.parts) > 1 and name.space == "table" else None
-            return Resolved(written, self._stored(asset))
-
-        return resolved

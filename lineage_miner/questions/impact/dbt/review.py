@@ -20,7 +20,8 @@ from lineage_miner.graph.declared_edges import KnownAssets
 from lineage_miner.graph.names import Node
 from lineage_miner.graph.snapshot import Snapshot
 from lineage_miner.graph.walk import Hop, Row
-from lineage_miner.questions.impact.dbt.nodes import Cause, Fate, Fates, Unknown
+from lineage_miner.questions.impact.dbt.fate import Cause, Fate, Unknown
+from lineage_miner.questions.impact.dbt.nodes import Fates
 from lineage_miner.questions.impact.dbt.selector import selector, to_rebuild
 from lineage_miner.questions.impact.dependents import KnockOn, Successors
 from lineage_miner.questions.impact.objects import Objects
