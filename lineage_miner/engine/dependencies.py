@@ -10,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from lineage_miner.assets.names import AssetName, Systems
 from lineage_miner.core.dialects import Dialect, Syntax
 from lineage_miner.core.fields import only_needed
@@ -30,7 +32,7 @@ from lineage_miner.engine.resolver import Namespace, Resolver, resolve
 from lineage_miner.engine.schema_registry import SchemaRegistry
 from lineage_miner.engine.session import Session
 from lineage_miner.engine.views import Views, Wildcards
-from lineage_miner.parse.ir import Define, Name
+from lineage_miner.parse.ir import Define, Fetch, Name, Select
 
 OnDrop = Literal["refused", "breaks", "loses_rows", "goes"]
 _STORED = ("table", "location")
@@ -123,8 +125,9 @@ class Definitions:
             body = self._run(definition.calls, key, definition)
             found.update(_on(body.reads | body.written, definition.type, key.asset, key.asset, "breaks"))
         for routine in definition.routines:
-            body = self._run(routine, key, definition)
-            used = body.reads | body.written | self._on_the_default_path(routine, key, definition)
+            own = replace(routine, body=(Fetch(Select(source=routine.returns)),)) if routine.passes_rows else routine
+            body = self._run(own, key, definition)
+            used = body.reads | body.written | self._on_the_default_path(own, key, definition)
             found.update(_on(used, "routine", key.asset, None, _early(routine.binds_early)))
             for table in self._row_types(routine, key, definition):
                 fields = set(routine.fields).intersection((self.of(table) or Definition()).columns)

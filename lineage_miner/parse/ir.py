@@ -300,7 +300,7 @@ class Create(Node, frozen=True):
     last: tuple[str, ...] = ()
     """Columns that the engine moves behind all others, as Spark does those of PARTITIONED BY."""
     used: tuple[str, ...] | None = None
-    """For a record in a routine that is never used whole: the fields that the routine names."""
+    """For a routine's record that is never used whole, or rows that are discarded: the fields that are named."""
 
 
 class Empty(Node, frozen=True):
@@ -493,6 +493,8 @@ class Define(Node, frozen=True):
     """The positions of the parameters of a function that its body never names."""
     outputs: tuple[int, ...] = ()
     """The positions of those that a procedure gives back, each in the variable that it was passed as."""
+    passes_rows: bool = False
+    """Whether it is `SELECT *` of the table whose row type it returns, so that only its callers need the columns."""
 
     def takes(self, arguments: int) -> bool:
         """Whether a call with this many arguments could mean it."""

@@ -80,6 +80,11 @@ CASES = [
     Case("create table o as select * from t; select x, o.* from o, u", "a b c x"),
     Case("select n from v", "a", ("create view v as select x as n from t join u on k = a",)),
     Case("select f()", "x", function("select sum(x) from t, u")),
+    Case("select a from f()", "a c", function("select * from t where c > 3", "setof t")),
+    Case("select * from f()", "a b c", function("select * from t", "setof t")),
+    Case("select p from f()", "a b c x", function("select * from t", "table (p int, q int, r int)")),
+    Case("select f()", "b", block("r t;", "select * into r from t limit 1; return r.b;")),
+    Case("select f()", "", block("", "perform * from t; return 1;")),
 ]
 
 

@@ -141,7 +141,16 @@ class Usage:
         """Whether it would fail if the table had a new column. None if it may, or if a name could come to mean that."""
         bodies = (step for effect in self._effects if isinstance(effect, ir.Define) for step in effect.body)
         found = {self._fails_with(effect, column) for effect in _with_queries((*self._effects, *bodies))}
+        found |= {self._widens(each.returns, column) for each in self._effects if isinstance(each, ir.Define)}
         return True in found or (None if None in found else False)
+
+    def _widens(self, returns: ir.Query | None, column: str) -> bool:
+        """Whether a function that lists the columns that it returns would get one more from a `*`."""
+        listed = returns.source if isinstance(returns, ir.Select) else None
+        if not (isinstance(listed, ir.Aliased) and listed.columns):
+            return False
+        rows = ir.Create(ir.Name(("rows",)), query=ir.Select((ir.Star(),), listed.relation))
+        return len(self._bound(rows, column).columns) > len(self._bound(rows).columns)
 
     def _fails_with(self, effect: _WithQuery, column: str) -> bool | None:
         before, after = self._bound(effect), self._bound(effect, column)

@@ -196,7 +196,8 @@ class Indirection:
         *calls, last = rows_statement(self._cursor.over([word("select"), *self._cursor.rest()]))
         if not isinstance(last, Fetch):
             return (*calls, last)
-        return (*calls, variables.assign(_DISCARDED, last.query), Drop(_DISCARDED), *configured_paths(self._cursor))
+        rows = replace(variables.assign(_DISCARDED, last.query), used=())
+        return (*calls, rows, Drop(_DISCARDED), *configured_paths(self._cursor))
 
     def open(self) -> Effects:
         name = variable(self._cursor.string())

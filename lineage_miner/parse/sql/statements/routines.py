@@ -20,9 +20,11 @@ from lineage_miner.parse.ir import (
     Invoke,
     Item,
     Name,
+    Query,
     Rename,
     Select,
     Star,
+    Table,
     copied,
     passed_as,
     reference,
@@ -145,8 +147,17 @@ def routine(cursor: Cursor, read_block: Callable[[], Effects]) -> Effects:
     )
     if kind.endswith(("function", "policy")) and len(body) == 1 and isinstance(body[0], Fetch):
         names = tuple(output.parts[0] for output in outputs)
-        return (replace(define, returns=Select((Star(),), Aliased(body[0].query, None, names))),)
+        returns, returned = Select((Star(),), Aliased(body[0].query, None, names)), row_types[len(parameters) :]
+        passes_rows = any(_is_all_of(body[0].query, row_type(each.over(each.tokens))) for each in returned)
+        return (replace(define, returns=returns, passes_rows=passes_rows),)
     return (define,)
+
+
+def _is_all_of(query: Query, table: tuple[str, ...] | None) -> bool:
+    if not isinstance(query, Select) or query.items != (Star(),):
+        return False
+    source = query.source.relation if isinstance(query.source, Aliased) else query.source
+    return isinstance(source, Table) and source.name.parts == table
 
 
 def _is_plain_sql(header: list[Token]) -> bool:

@@ -32,6 +32,7 @@ from lineage_miner.parse.ir import (
     column_at,
     copied,
     everything_in,
+    names_in,
     passed_as,
 )
 from lineage_miner.parse.sql.functions import is_built_in
@@ -83,16 +84,18 @@ def _with_used_fields(effect: Effect, tokens: list[Token], dialect: Dialect) -> 
         before, after = key_at(tokens, index - 1), tokens[index + 1 : index + 3]
         if [token.key for token in after[:1]] == ["."] and after[-1].kind in ("word", "quoted"):
             fields.add(dialect.column_name(unquoted(after[-1]), after[-1].kind == "quoted"))
-        elif before in ("declare", ";") and _declares_a_record(tokens, index + 1):
+        elif before in ("declare", ";") and _fits_itself(tokens, index + 1, effect.query):
             is_declared = True
         elif before not in ("into", "strict", "for") or key_at(tokens, index + 1) == ",":
             return effect
     return replace(effect, used=tuple(sorted(fields))) if is_declared else effect
 
 
-def _declares_a_record(tokens: list[Token], start: int) -> bool:
-    keys = [token.key for token in tokens[start : find(tokens, ";", start=start)]]
-    return keys == ["record"] or keys[-2:] == ["%", "rowtype"] or keys[:3] == ["row", "type", "of"]
+def _fits_itself(tokens: list[Token], start: int, query: Query) -> bool:
+    """Whether a declared type follows a query's columns: it is `record`, or the row type of the query's one table."""
+    spelt = [unquoted(token).lower() for token in tokens[start : find(tokens, ";", start=start)]]
+    name = spelt[:-2] if spelt[-2:] == ["%", "rowtype"] else spelt
+    return spelt == ["record"] or name[-1:] == [*{table.parts[-1].lower() for table in names_in(query)}]
 
 
 def rows_into(target: Write | Create, effects: Effects) -> Effects:

@@ -75,7 +75,7 @@ postgres:
     - Create(@a query={c t} with_data=False)
     - Create(@b query={u} with_data=False)
     - Fetch({g() new.x})
-    - Create(@discarded rows query={v})
+    - Create(@discarded rows query={v} used=[])
   - - do $$ declare n int; s text; begin execute 'delete from t where a > ' || n || ' and b = ' || quote_literal(s); end $$
     - Write(t {a b n s t} operation=delete)
   - - do $$ declare n int; begin execute 'delete from t_' || n; end $$
