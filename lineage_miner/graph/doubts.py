@@ -39,9 +39,7 @@ _MOST_NAMED, _MOST_PATTERNS = 3, 5
 _LONGEST_NAME = 200
 _MINE_THE_WRITER = "Mine the logs of what wrote it"
 _SEE_GAPS = "`lineage-miner gaps` has the remedy"
-_SET_SPARK = (
-    "Give it spark.sql.ui.explainMode=extended with spark.sql.debug.maxToStringFields=10000, and mine its next run"
-)
+_SET_SPARK = "Set spark.sql.ui.explainMode=extended with spark.sql.debug.maxToStringFields=10000, and mine the next run"
 
 
 class _Kind(NamedTuple):

@@ -20,7 +20,7 @@ from lineage_miner.graph.declared_edges import DeclaredEdges
 from lineage_miner.graph.logged_plans import LoggedPlans, hidden_by
 from lineage_miner.graph.names import logged_names
 from lineage_miner.graph.walk import Row
-from lineage_miner.parse.ir import Define, Effects, decode, names_in
+from lineage_miner.parse.ir import Alias, Define, Effects, decode, names_in
 from lineage_miner.parse.sql.comparison import is_query
 from lineage_miner.parse.sql.engine_lineage import taken_apart
 from lineage_miner.parse.sql.text.lexer import Token, key_at, string_value, tokenize, unquoted
@@ -173,7 +173,8 @@ def _in_shape(shape: Row | None, hides_names: bool) -> Iterator[AssetName]:
     if shape is None:
         return
     effects = decode(shape["effects"] or "[]")
-    for name in names_in(effects):
+    # A table's folder is no other asset, though a table elsewhere may have the folder's name.
+    for name in names_in(tuple(each.means if isinstance(each, Alias) else each for each in effects)):
         if name.space in ("table", "stage", "location"):
             yield AssetName("location" if name.space == "location" else "table", "", name.parts)
     if shape["dialect"] != SPARK_PLAN.name and (hides_names or not effects or _has_gap(effects)):

@@ -93,6 +93,11 @@ def test_a_job_that_declares_a_view_has_no_finding_for_the_table_beneath(opened,
     assert all(SETTING in doubt for doubt in found.attrs["inconclusive"])
 
 
+def test_a_cut_list_leaves_a_table_of_the_same_name_in_another_schema_alone(tmp_path):
+    lineage = mined_nights(applications("s_wide") + applications("s_pruned_x")).opened(tmp_path)
+    assert lineage.sensitive("s_pruned_x.t.a").attrs["gaps"] == []
+
+
 def test_a_cut_list_of_columns_ends_in_a_star(opened):
     assert [row["column"] for row in rows(opened("s_wide").schema("s_wide.made"))][24:] == ["c24", "*"]
     assert len(opened("s_wide_x").schema("s_wide_x.made")) == 31
