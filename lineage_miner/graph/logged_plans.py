@@ -227,7 +227,8 @@ class LoggedPlans:
         found, over, last = [], self._over.get(asset, {}), AssetName.parse(asset).last.lower()
         for shape in (shape for shape in map(self._shape, shape_ids) if "view" not in shape.lines):  # it reads no rows
             if shape.printed in _OPTIMISED:
-                found.append({view for view, used in over.items() if used >= {*columns} or STAR in used})
+                fitting = {view for view, used in over.items() if used >= {*columns} or STAR in used}
+                found.append(fitting | self._views_of_no_known_query)
             else:  # the plan itself says so, also of a view under a view
                 named = (view for table, view in shape.lines["beneath"] if shape.name(table).endswith(f".{last}"))
                 found.append(

@@ -32,6 +32,7 @@ from lineage_miner.parse.plans.expressions import (
     side_by_side,
 )
 from lineage_miner.parse.plans.mentions import all_named, mentions, of_equal_width
+from lineage_miner.parse.plans.rewritten_rows import merged_by_name
 from lineage_miner.parse.plans.scans import LEAF, Leaves, columns_in, renamed
 from lineage_miner.parse.plans.trees import (
     MORE,
@@ -46,7 +47,6 @@ from lineage_miner.parse.plans.trees import (
     split,
     without_more,
 )
-from lineage_miner.parse.plans.unprinted_merges import merged_by_name
 from lineage_miner.parse.plans.views import lasting_view, only_casts
 
 _EARLY_STAGE = ("partial_", "merge_")

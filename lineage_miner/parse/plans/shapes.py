@@ -51,8 +51,8 @@ from lineage_miner.parse.plans.expressions import (
 from lineage_miner.parse.plans.fields import field_lines
 from lineage_miner.parse.plans.literals import behind_lines
 from lineage_miner.parse.plans.masking import INPUT
+from lineage_miner.parse.plans.rewritten_rows import MATCHED_BY_NAME
 from lineage_miner.parse.plans.scans import METADATA_COLUMN
-from lineage_miner.parse.plans.unprinted_merges import MATCHED_BY_NAME
 
 _QUERY_LINE = re.compile(r"^(@\d+ query )(.*)", re.MULTILINE)
 _NOT_NULL = f"isnotnull({INPUT})"

@@ -28,6 +28,7 @@ from lineage_miner.parse.plans.expressions import CUT, LOST, Attribute, Rows, Sa
 from lineage_miner.parse.plans.mentions import all_named
 from lineage_miner.parse.plans.names import Names
 from lineage_miner.parse.plans.operators import Operators
+from lineage_miner.parse.plans.rewritten_rows import deleted_by_filters, without_carried_values
 from lineage_miner.parse.plans.scans import LEAF, MATERIALISED, Leaves, Memory, Scan, scan_of
 from lineage_miner.parse.plans.shapes import asset_of, shape_of
 from lineage_miner.parse.plans.trees import MORE, NO_ID, Node, Plan, is_balanced, lists_in, one_line, split
@@ -313,6 +314,8 @@ def _statement(execution: Execution, memory: Memory, batch: Leaves | None) -> St
         command, rows = _changed_rows(execution, leaves)
     elif found := _command(execution, leaves, is_inner=batch is not None):
         command, rows = _with_rows(execution, found, leaves)
+        if command.target and execution.head.name in ("ReplaceData", "WriteDelta"):
+            rows = without_carried_values(rows, command.target, is_merge="MergeRows" in execution.text)
     elif execution.head.name == "CreateViewCommand":  # a temporary one fails without what it names, even if unused
         command, rows = Command("fetch"), Rows().knowing(Queries(execution, leaves).rows().as_named())
     else:
@@ -425,6 +428,8 @@ def _sink(stream: Stream | None, leaves: Leaves) -> Command:
 def _with_rows(execution: Execution, command: Command, leaves: Leaves) -> tuple[Command, Rows]:
     if command.original:
         return command, Rows().knowing([Shown.ANALYSED, command.original])
+    if execution.head.name == "DeleteFromTable" and command.target and command.verb == "append":
+        return command, deleted_by_filters(execution.head, command.target)
     has_no_query = re.search(r"(ReplaceTable|DeleteFromTable)$|^Restore", execution.head.name)
     if command.verb not in WITH_ROWS or has_no_query or command.gap is UNNAMED_ORIGINAL:
         return command, Rows()

@@ -5,6 +5,7 @@ Its words follow `writer` in a shape. Where a log does not tell, none of a group
 | Words | Meaning |
 |---|---|
 | merge, update, delete, restore | It changes rows. A merge also `updates`, `deletes` or `inserts`. |
+| lists | A merge whose clauses are not printed, and that cannot have a `*`. |
 | overwrites | Its verb is `append`, and yet it replaces some rows. |
 | first_build | It ran as it did because its table was not there. With `may_append`, its next run may append. |
 | creates, needs_table | Whether it makes a table that is not there. |
@@ -143,7 +144,7 @@ def _of_new_columns(execution: Execution, command: Command, settings: dict[str, 
         yield from ("extends", "may_evolve")
     elif is_replace:
         yield from ["strict"] * is_saved
-    elif not execution.stream and (_analysed(execution) or "AsSelect" in name or "SaveInto" in name):
+    elif _analysed(execution) or (not execution.stream and ("AsSelect" in name or "SaveInto" in name)):
         yield "strict"
     else:  # SQL has no options. Those of any other write to a table that is there are not printed.
         yield "strict" if caller == "SparkSession" else "may_evolve"

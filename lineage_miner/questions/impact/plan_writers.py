@@ -59,7 +59,7 @@ def would_fail(shape: str, alteration: Alteration, column: str | None, earlier: 
         return "by_position" not in writer and _EXTENDED
     if "extends" in writer:  # it puts the column back
         return "merge" in writer and own not in plan.listed("unsure") and _OF_THE_CODE
-    if own in plan.listed("unsure") or ("merge" in writer and not writer & {"updates", "inserts"}):
+    if own in plan.listed("unsure") or ("merge" in writer and not writer & {"updates", "inserts", "lists"}):
         return _BY_STAR if "merge" in writer or "extended" in plan.words("plan") else _MAY_LEAVE_OUT
     if "strict" in writer or any(_is_strict_twin(outline_of(other), plan) for other in earlier):
         return True

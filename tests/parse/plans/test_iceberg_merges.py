@@ -1,9 +1,10 @@
-"""Iceberg under the recommended settings, with which Spark prints no clause of a MERGE."""
+"""MERGE, UPDATE and DELETE on Iceberg. Under the recommended settings, Spark prints no clause of a MERGE."""
 
 import json
 
 import pytest
 from mined_logs import mined_nights
+from plan_logs import explained
 from recorded_cases import applications
 
 from lineage_miner.api import open_rows
@@ -54,3 +55,29 @@ def test_declaring_a_view_covers_the_views_beneath_it(lineage, tmp_path):
         (file := tmp_path / "declared.yaml").write_text(json.dumps({"consumers": [consumer]}))
         found = {row["asset"] for row in lineage.audit(file) if row["kind"] == "undeclared"}
         assert ("lake.silver.paid_orders" in found) == (declared is not reads)
+
+
+@pytest.mark.parametrize(
+    ("column", "verdict"),
+    [("customers.phone", "affects"), ("customers.valid_from", "inconclusive"), ("orders.attr_01", "inconclusive")],
+)
+def test_a_merge_that_can_have_no_star_lists_the_columns_that_it_takes(lineage, column, verdict):
+    assert impact_of(lineage.snapshot(), [f"lake.silver.{column}"]).verdict == verdict
+
+
+def test_an_update_and_a_delete_read_what_they_name_and_not_what_they_write_again(lineage):
+    reads = lineage.store.table("reads").to_pylist()
+    columns = {read["column"] for read in reads if read["asset"] == "lake.silver.quarantine"}
+    assert columns == {None, "seen_on", "reason", "amount"}
+
+
+@pytest.mark.parametrize(
+    ("conditions", "columns"),
+    [
+        ("day = 1, note IS NOT NULL", {"day", "note"}),
+        ("(`a b` > 2.5) OR (NOT (place.zip IN ('it''s secret = 1', 'x')))", {"a b", "place"}),
+    ],
+)
+def test_the_columns_of_a_delete_that_the_table_does_itself(conditions, columns):
+    found = explained(f"DeleteFromTable lake.shop.t, [{conditions}], Strategy$$Lambda@1")
+    assert {read["column"] for read in found.reads} == {None, *columns}
