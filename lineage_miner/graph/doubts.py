@@ -247,7 +247,7 @@ class Doubts(RelevantGaps):
 
     def of_views(self, targets: set[str], sources: set[str], gates: set[str]) -> Doubted:
         """What counts against a claim that some views feed none of the targets, or that flows go through some."""
-        sought, found = {"hidden_view": sources | gates, "rdd": sources, "through_view": sources}, []
+        sought, found = {"hidden_view": sources | gates, "rdd": sources | gates, "through_view": sources}, []
         for group, spots in self._window(None, self._moment.date() if self._moment else None)[1].items():
             for spot in spots if group.kind in sought else ():
                 if sought[group.kind].intersection(spot.reads or ()) and (

@@ -238,8 +238,9 @@ class LoggedPlans:
 
     @cached_property
     def _views(self) -> set[str]:
-        rows = self._store.select("assets", ["asset"], [Among("type", ["view"])])["asset"].to_pylist()
-        return {view for view in rows if self._databases.of(view).engine in ("", SPARK_PLAN.engine)}
+        rows = self._store.select("assets", ["asset", "dropped_at"], [Among("type", ["view"])]).to_pylist()
+        there = (row["asset"] for row in rows if not (at := row["dropped_at"]) or at > (self._moment or at))
+        return {view for view in there if self._databases.of(view).engine in ("", SPARK_PLAN.engine)}
 
     @cached_property
     def _beneath(self) -> dict[str, dict[str, set[str]]]:

@@ -93,6 +93,14 @@ def test_a_job_that_declares_a_view_has_no_finding_for_the_table_beneath(opened,
     assert all(SETTING in doubt for doubt in found.attrs["inconclusive"])
 
 
+def test_a_declared_view_accounts_only_for_what_it_could_read(opened, tmp_path):
+    job = {"name": "job", "owner": "us", "match": {"client": "naming"}, "reads": ["default.few"]}
+    found = opened("naming").audit(file(tmp_path, consumers=[job]), as_of="2026-03-03T23:00")
+    reported = {row["asset"].rpartition(".")[2] for row in rows(found) if row["consumer"].endswith("/naming")}
+    assert "staff" in reported
+    assert "people" not in reported
+
+
 def test_a_cut_list_leaves_a_table_of_the_same_name_in_another_schema_alone(tmp_path):
     lineage = mined_nights(applications("s_wide") + applications("s_pruned_x")).opened(tmp_path)
     assert lineage.sensitive("s_pruned_x.t.a").attrs["gaps"] == []
