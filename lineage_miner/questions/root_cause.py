@@ -367,7 +367,8 @@ def _failure_signals(failed: list[Row], runs: list[Row], until: datetime) -> Ite
         at = failure["at"]
         # The next statement of the same run fixes nothing.
         alike = [run["at"] for run in runs if run["shape_id"] == failure["shape_id"]]
-        later = alike or [run["at"] for run in runs if run["at"] - at >= _ONE_RUN]
+        overwrites = failure["shape_id"] is None and all(run["action"] == "replace" for run in runs)  # as in Spark
+        later = alike or [run["at"] for run in runs if overwrites or run["at"] - at >= _ONE_RUN]
         fixed = next((then for then in later if then > at), until)
         if fixed not in reported:
             reported.add(fixed)

@@ -262,3 +262,10 @@ def test_a_long_quiet_history_hides_no_edit_before_or_after_it(tmp_path):
 def test_a_widened_cast_hides_no_literal_beside_it():
     old, new = (digested(f"select a::{each} from t", POSTGRES, KEY) for each in ("int * 2", "bigint * 3"))
     assert [each.kind for each in differences(old, new)] == ["value"]
+
+
+def test_a_spark_write_that_succeeds_at_the_second_try_ranks_low(tmp_path):
+    plan = extended(insert(), ORDERS)
+    usual, retried = start(0, plan) + end(0), start(0, plan) + end(0, "a lost executor") + start(1, plan) + end(1)
+    causes = mined_nights(usual, usual, retried).opened(tmp_path).root_cause("s3://lake/out", "2026-03-03")
+    assert list(zip(causes.kind, causes.score, strict=True)) == [("failed_run", 0.2)]
