@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -117,9 +117,16 @@ def node_or_field(snapshot: Snapshot, name: str) -> tuple[Node, str | None]:
 
 
 def _has_no_fields(snapshot: Snapshot, column: Node) -> str | None:
-    where = [Among("asset", [column.asset]), Among("column", [column.column])]
-    if _tree(snapshot, column) or any(snapshot.store.totals("reads", ["fields"], {}, where)["fields"].to_pylist()):
+    def stored(table: str, asset: str, name: str) -> list[Any]:
+        where = [Among(asset, [column.asset]), Among(name, [column.column])]
+        return [*filter(None, snapshot.store.totals(table, ["fields"], {}, where)["fields"].to_pylist())]
+
+    if _tree(snapshot, column) or stored("reads", "asset", "column"):
         return None
+    for end in ("source", "target"):
+        maps = (each for text in stored("column_edges", end, f"{end}_column") for each in _maps(text, None))
+        if any(getattr(each, end) not in ("", PRESENCE) for each in maps):
+            return None
     return f"no log shows that {column} has fields, so only the uses of all of it are followed"
 
 

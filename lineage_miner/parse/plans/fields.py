@@ -28,7 +28,7 @@ from lineage_miner.parse.plans.masking import INPUT, KEEP_VALUE, KEPT, Group, gr
 _PASS_THEIR_FIRST = frozenset(
     "collect_list first last first_value last_value any_value nth_value lag lead max_by min_by explode posexplode "
     "explode_outer posexplode_outer generatorouter element_at try_element_at get slice reverse flatten shuffle "
-    "map_values".split()
+    "map_values update_fields".split()
 )
 _PASS_ANY = KEEP_VALUE | {"", "coalesce", "array"}
 _ASK_FOR_PRESENCE = ("isnull", "isnotnull", "size", "cardinality", "array_size")
