@@ -195,6 +195,11 @@ class LoggedPlans:
         lines = self._shape(plan.shape_id).lines["maybe"]
         return {Node(asset, unquote(column)) for number, column in lines for asset in self._assets(plan, number)}
 
+    def read_beside(self, consumer: str, targets: Collection[str]) -> set[str]:
+        """The assets that a consumer reads, other than to write some targets."""
+        plans = self._by_consumer.get(consumer, ())
+        return {asset for plan in plans if not (plan.writes and plan.writes <= {*targets}) for asset in plan.reads}
+
     def fetched_by(self, consumer: str) -> set[Node]:
         """The columns that a consumer may have brought to its driver."""
         return {

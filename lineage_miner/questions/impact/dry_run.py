@@ -13,6 +13,7 @@ from lineage_miner.core.dialects import Dialect, dialect_named
 from lineage_miner.core.model import NotUnderstoodError, Reason, asset_name
 from lineage_miner.declared.code import Code
 from lineage_miner.engine.changes import Change, Contents, bridged
+from lineage_miner.engine.definitions import key_of
 from lineage_miner.engine.resolver import Namespace
 from lineage_miner.explanation import effects_of, replayed
 from lineage_miner.graph.declared_edges import KnownAssets
@@ -179,6 +180,8 @@ class Script:
 
     def _named(self, name: Name) -> str:
         """The asset that a name means where the script stands: the first on its search path that is known."""
+        if name.space == "location":
+            return self._asset(key_of(name).name)
         here = self._namespace
         places = [here._replace(schemas=(schema,)) for schema in here.schemas] or [here]
         names = [place.key(name, self.dialect).asset for place in places]
@@ -198,9 +201,18 @@ class Script:
             yield Operation("drop_routine", Node(asset_name(*effect.name.parts)))
         elif isinstance(effect, Drop) and effect.target.space == "routine":
             yield Operation("drop_routine", Node(asset_name(*effect.target.parts)))
-        elif isinstance(effect, _ON_A_TABLE) and effect.target and effect.target.space == "table":
+        elif isinstance(effect, _ON_A_TABLE) and effect.target and effect.target.space in ("table", "location"):
             asset = self._named(effect.target)
+            if effect.target.space == "location":
+                self._at_a_path(effect, asset)
             yield from self._on_a_table(effect, asset, cascades) if self._known.meanings(asset) else ()
+
+    def _at_a_path(self, effect: Effect, asset: str) -> None:
+        """Apply DDL to a table that goes by its path. The replay keeps no definition of one, so it tells no change."""
+        if isinstance(effect, Drop):
+            self._remove(asset)
+        elif isinstance(effect, AlterColumn) and effect.old != effect.new:
+            self.outcomes.setdefault(asset, Outcome()).alterations.append((effect.old or "", effect.new or ""))
 
     def _on_a_table(self, effect: Effect, asset: str, cascades: bool) -> Iterator[Operation]:
         if isinstance(effect, Drop | Empty):

@@ -94,6 +94,7 @@ def impact_of_code(snapshot: Snapshot, code: Iterable[Code]) -> Impact:
         ],
         dependents,
         parents,
+        replaced={asset for script in scripts for asset, it in script.outcomes.items() if it.is_gone or it.is_rebuilt},
     )
     found = impact(snapshot, sorted(changed, key=str), proposal)
     found.changes = [{key: value for key, value in change.items() if key != "source"} for change in changes]

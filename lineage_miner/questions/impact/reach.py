@@ -95,6 +95,8 @@ class Proposal(NamedTuple):
     """The tables that lose the rows of a partition or a child."""
     stale: Collection[Node] = ()
     """The tables that stay, and are no longer refreshed."""
+    replaced: Collection[str] = ()
+    """The assets that it drops or builds by other code."""
 
 
 def impact(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal = Proposal()) -> Impact:  # noqa: B008
@@ -104,7 +106,10 @@ def impact(snapshot: Snapshot, changed: Collection[Node], proposal: Proposal = P
     )
     proposal = proposal._replace(removed=removed, vanishing=vanishing, held=held)
     rows, fixed = _reached(snapshot, changed, proposal, fields), set(proposal.fixed) - {None}
-    once = {(row["asset"], row["column"], row["consumer"]): row for row in rows[::-1] if row["consumer"] not in fixed}
+    # A Spark application is the job of all that it writes, and goes on with the rest of its work.
+    still_read = {job: snapshot.doubts.plans.read_beside(job, proposal.replaced) for job in fixed if job}
+    rows = [row for row in rows if row["consumer"] not in fixed or row["asset"] in still_read[row["consumer"] or ""]]
+    once = {(row["asset"], row["column"], row["consumer"]): row for row in rows[::-1]}
     failing = (_failing(snapshot, cause, hop) for cause, hop in proposal.failing)
     once |= {(row["asset"], None, row["consumer"]): row for row in failing}
     for each in sorted(proposal.dependents, key=lambda each: each.effect == "refused"):
