@@ -102,6 +102,7 @@ def test_everyday_work_leaves_no_gap(case):
         ("s_count", "s_count.t s_count.t.day"),
         ("counted", "counted.whole counted.newest.day counted.nested.day"),
         ("placed", "default.plain elsewhere.made placed.parts.day"),
+        ("scripted", "scripted.checked.id scripted.checked.day"),
         ("change_feed", "s3://lake/orders.amount"),
     ],
 )
@@ -252,6 +253,10 @@ def test_a_column_that_spark_3_adds_has_no_known_name(tmp_path):
     added = extended(f"AlterTable {table}, [org.apache.spark.sql.connector.catalog.TableChange$AddColumn@2b]")
     lineage = mined_nights(start(0, made) + end(0) + start(1, added) + end(1)).opened(tmp_path)
     assert lineage.schema("shop.t")["column"].tolist() == ["a", "*"]
+
+
+def test_a_table_that_is_replaced_has_its_new_columns(tmp_path):
+    assert mined_case("scripted").opened(tmp_path).schema("scripted.checked")["column"].tolist() == ["id"]
 
 
 def test_a_list_of_columns_that_is_cut_ends_in_a_star():

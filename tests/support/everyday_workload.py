@@ -6,7 +6,6 @@ usage: python everyday_workload.py FOLDER JARS [CASE...]
 import os
 import socket
 import sys
-import time
 import traceback
 from pathlib import Path
 
@@ -304,28 +303,6 @@ def scripted(spark):
 
 
 @case
-def thrift(spark):
-    yield people(spark, form="parquet")
-    jvm, port = spark._jvm, _free_port()
-    for key, value in (("thrift.port", port), ("thrift.bind.host", "127.0.0.1"), ("enable.doAs", "false")):
-        jvm.System.setProperty(f"hive.server2.{key}", str(value))
-    server = jvm.org.apache.spark.sql.hive.thriftserver.HiveThriftServer2.startWithSparkSession(
-        spark._jsparkSession, False
-    )
-    time.sleep(3)
-    for user in ("analyst", "intern"):
-        login = jvm.java.util.Properties()
-        login.setProperty("user", user)
-        session = jvm.org.apache.hive.jdbc.HiveDriver().connect(f"jdbc:hive2://127.0.0.1:{port}/thrift", login)
-        yield lambda s=session: s.createStatement().execute("select email from people where email <> 'hunter2'")
-        yield lambda s=session, u=user: s.createStatement().execute(
-            f"create table of_{u} using parquet as table people"
-        )
-        yield session.close
-    yield server.stop
-
-
-@case
 def iceberg(spark):
     yield people(spark, form="parquet")
     rows = spark.table("people")
@@ -400,8 +377,6 @@ def _settings(name, jars):
         settings["spark.sql.extensions"] += ",org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
         settings["spark.sql.catalog.ice"] = "org.apache.iceberg.spark.SparkCatalog"
         settings |= {"spark.sql.catalog.ice.type": "hadoop", "spark.sql.catalog.ice.warehouse": f"{ROOT}/ice"}
-    if name.startswith("thrift"):
-        settings["spark.sql.catalogImplementation"] = "hive"
     if name.startswith("connect"):
         settings["spark.plugins"] = "org.apache.spark.sql.connect.SparkConnectPlugin"
         settings["spark.connect.grpc.binding.address"] = "127.0.0.1"

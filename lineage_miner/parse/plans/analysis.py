@@ -240,7 +240,7 @@ class _Shape:
         columns = tuple(unquote(name) for name in self._lines.get("column", ()))
         named = tuple(cast(Item, item).name or "" for item in select.items)
         is_cut = len(named) < len(self._all("set")) or ("gap" in self._lines and not named)
-        declared = (*named, STAR) if is_cut else ()
+        declared = columns or ((*named, STAR) if is_cut else ())
         if "clone" in self._lines:
             select = Select((Star(),), select.source)
         if verb in ("append", "overwrite"):

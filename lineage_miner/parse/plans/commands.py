@@ -162,7 +162,7 @@ def _in_catalog(verb: Verb) -> Callable[[Node, Names], Command]:
         stored = re.search(rf"TableSpec\(.*?Some\(({_PATH})\)", text) if verb != "drop" else None
         new = parts_of(found[3] or "") if verb == "rename" else []
         other = Name((*target.parts[: -min(len(new), 2)], *map(str.lower, new[-2:]))) if new else None
-        columns = _declared(text) if node.name == "CreateTable" else ()
+        columns = _declared(text) if node.name.endswith(("CreateTable", "ReplaceTable")) else ()
         is_write = verb == "create" and (target.space == "location" or _is_partial(node, names, is_partitioned=False))
         is_part = _PARTIAL.search(text) or (target.space == "location" and not is_whole(parts_of(found[2])[-1]))
         return Command(
@@ -310,6 +310,7 @@ _RULES: list[tuple[str, Callable[[Node, Names], Command | None]]] = [
     (r"RestoreTableCommand(Edge)?", _on_delta_table("append")),
     (r"(CreateDeltaTable|CloneTable)Command(Edge)?", _cloned),
     (r"Call", _procedure),
+    (r"SetVariable", lambda node, names: Command("fetch")),
     (r"AlterTableRenameCommand", _simple("rename")),
     (r"AlterTableAddColumnsCommand", _added),
     (
