@@ -47,6 +47,8 @@ class Key(NamedTuple):
 
 @lru_cache(maxsize=131_072)
 def _asset(key: Key) -> str:
+    if key.schema is None and is_location(key.name):  # whose dots part no names
+        return key.name
     if key.catalog and key.catalog.endswith(":"):  # a system, and no database
         return key.catalog + asset_name(key.schema, key.name)
     return asset_name(key.catalog, key.schema, key.name)

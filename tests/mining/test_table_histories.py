@@ -79,10 +79,10 @@ def test_each_merge_has_its_version_and_its_rows(tmp_path):
 
 
 def test_a_check_blocks_a_drop_of_a_column_of_a_table_with_only_a_path(tmp_path):
-    DeltaTable(path := delta_commit(tmp_path / "lake" / "loose")).alter.add_constraint({"known": "id > 0"})
+    DeltaTable(delta_commit(tmp_path / "lake" / "v1.2" / "loose")).alter.add_constraint({"known": "id > 0"})
     rows = StoreReader(str(opened("s_clone", tmp_path))).table("dependencies").to_pylist()
     held = [(row["asset"], row["column"], row["on_drop"]) for row in rows if row["column"]]
-    assert held == [(f"file:/lake/{path.name}", "id", "refused")]
+    assert held == [("file:/lake/v1.2/loose", "id", "refused")]
 
 
 def doubts(store, asset, claim):
