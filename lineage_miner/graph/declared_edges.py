@@ -190,8 +190,9 @@ class DeclaredEdges:
     def _is_overdue(self, row: Row) -> bool:
         return row["review_by"] is not None and bool(row["review_by"] < self._today)
 
-    def descriptions(self, node: Node | None = None) -> list[Row]:
-        rows = self._rows(self._store.table("descriptions"), "asset")
+    def descriptions(self, node: Node | None = None, *, of_columns: bool = True) -> list[Row]:
+        stored = self._store.table("descriptions")
+        rows = self._rows(stored if of_columns else stored.filter(pc.is_null(stored["column"])), "asset")
         if node:
             column = node.column and node.column.lower()
             rows = [r for r in rows if r["asset"] == node.asset and column in (None, (r["column"] or "").lower())]

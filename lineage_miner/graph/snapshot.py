@@ -136,6 +136,11 @@ class Snapshot:
         return DeclaredAssets(self.names, self.declarations, self.descriptions)
 
     @cached_property
+    def _declared_wholes(self) -> DeclaredAssets:
+        """The same without what is said of columns, of which a large project has very many."""
+        return DeclaredAssets(self.names, self.declarations, self.tracer.declared_edges.descriptions(of_columns=False))
+
+    @cached_property
     def recogniser(self) -> Recogniser | None:
         if self.declarations is None:
             return None
@@ -160,10 +165,10 @@ class Snapshot:
     def type(self, asset: str) -> str | None:
         """A team's word, such as `model` or `dashboard`, comes before the logs' `table`."""
         logged = self._logged.get(asset)
-        return (logged in (None, "table") and self.declared.type(asset)) or logged
+        return (logged in (None, "table") and self._declared_wholes.type(asset)) or logged
 
     def owner(self, asset: str) -> str | None:
-        return self.declared.owner(asset)
+        return self._declared_wholes.owner(asset)
 
     def fresh_within(self, asset: str) -> timedelta | None:
         return self.declared.fresh_within(asset)
