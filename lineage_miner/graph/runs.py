@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from lineage_miner.assets.names import AssetName, without_system
 from lineage_miner.attribution import identify
+from lineage_miner.core.dialects import SPARK_PLAN
 from lineage_miner.core.model import OPENLINEAGE, Outcome
 from lineage_miner.core.schedule import LONGEST_PERIOD_DAYS
 from lineage_miner.graph.cache import Lookups
@@ -75,11 +76,13 @@ def failed_runs(store: StoreReader, known: list[Row], since: datetime | None, mo
         by_shape[run["shape_id"]][run["target"]] = by_job[run["job"]][run["target"]] = run["job"]
     where = [Among("outcome", [Outcome.FAILED.value]), *during(since, moment)]
     found: list[Row] = []
-    fields = ["at", "statement_id", "shape_id", "catalog", "schema", "facts", *_WHO]
+    fields = ["at", "statement_id", "shape_id", "catalog", "schema", "facts", "dialect", *_WHO]
     failures, last_jobs = store.select("statements", fields, where), {run["target"]: run["job"] for run in known}
     texts = statement_texts(store, by_shape.keys() & set(failures["shape_id"].to_pylist()))
     for failed in failures.sort_by("at").to_pylist():
         account, role, client, labels = map(failed.pop, _WHO)
+        if failed.pop("dialect") == SPARK_PLAN.name:  # a failed plan is not read, so all have the id of no text
+            failed["shape_id"] = None
         who = identify(store.consumer_rules, account, role, client, labels, None)
         alike = {
             target: job

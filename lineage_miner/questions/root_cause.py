@@ -372,10 +372,10 @@ def _failure_signals(failed: list[Row], runs: list[Row], until: datetime) -> Ite
         fixed = next((then for then in later if then > at), until)
         if fixed not in reported:
             reported.add(fixed)
-            is_retried = fixed != until and fixed - at <= _RETRY
+            is_retried = fixed in later and fixed - at <= _RETRY
             count = sum(at <= other["at"] <= fixed for other in failed)
             words = "run failed" if count == 1 else f"{count} statements failed"
-            words += ", and none has succeeded since" if fixed == until else f"; it next succeeded on {minute(fixed)}"
+            words += f"; it next succeeded on {minute(fixed)}" if fixed in later else ", and none has succeeded since"
             yield _Suspect(
                 failure["target"], at, "failed_run", words, 0.2 if is_retried else 0.8, failure["job"], until=fixed
             )
