@@ -114,6 +114,7 @@ _WRITTEN = {
     "an incremental branch": [("page_views.sql", "- interval '2 days'", "- interval '0 days'")],
     "an incremental branch in a macro": [("money.sql", "{{ column }} > (select", "{{ column }} >= (select")],
     "an incremental model's filter": [("page_views.sql", "'view'", "'click'")],
+    "the values of an incremental model's key": [("page_views.sql", "id as event_id", "id + 1000 as event_id")],
     "an incremental model's key": [("page_views.sql", ", unique_key='event_id'", "")],
     "an incremental model's unused column dropped": [("page_views.sql", "    length(url) as url_length,\n", "")],
     "a synchronised model's unused column dropped": [("order_log.sql", "    total_cents as first_cents,\n", "")],

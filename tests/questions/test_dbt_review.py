@@ -164,6 +164,7 @@ CASES = {
     "a model that only production builds": ([("late", "id, day", "id, tax")], "late breaks"),
     "a new column under a union": ([("pair", "cents", "cents, day")], "both breaks"),
     "a column twice": ([("pair", "id, cents", "id, id")], "pair breaks"),
+    "the values of a snapshot's key": ([("snap_users", "select id", "select id / 2 as id")], "auditor values"),
     "a hook": ([("wide", "select", "{{ config(sql_header='set x = 1;') }} select")], "inconclusive"),
 }
 
@@ -261,6 +262,15 @@ def test_drift_takes_a_manifest_of_any_target(mined, tmp_path):
 
     assert drift(MODELS) == set()
     assert drift({name: code for name, code in MODELS.items() if name != "wide"}) == {("not_designed", "p.s.wide")}
+
+
+def test_an_inner_name_that_only_a_branch_uses_chooses_rows(review, tmp_path):
+    code = (
+        "with c as (select id, email, total + 1 as size from {{ ref('mart') }}) select id, email from c "
+        "{% if target.name == 'prod' %} where size > 0 {% endif %}"
+    )
+    base = manifest(tmp_path / "base.json", MODELS | {"wide": code}, "ci", MACROS, VARIABLES)
+    assert told(review(("wide", "", code.replace("+ 1", "- 1")), base=base)) == "mailer values"
 
 
 def test_a_base_needs_a_manifest(mined, folder):

@@ -27,6 +27,8 @@ class Fate:
     """The old name of each."""
     inherited: dict[str | None, Cause] = field(default_factory=dict)
     """The columns, and under None the rows, that change with a parent."""
+    redefined: set[str] = field(default_factory=set)
+    """The names in its query, of columns or not, that it computes differently."""
     failure: tuple[Cause, str] | None = None
     unknown: dict[Unknown, str] = field(default_factory=dict)
     """Each with a detail, which may be empty."""

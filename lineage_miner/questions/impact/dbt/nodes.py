@@ -21,6 +21,7 @@ from lineage_miner.questions.production import Production
 from lineage_miner.store.tables import DbtNodeRow
 
 _NAMING_COLUMNS = ("unique_key", "updated_at", "check_cols", "merge_update_columns", "event_time")
+_CHOOSING_ROWS = ("unique_key", "updated_at", "check_cols", "event_time", "partition_by", "incremental_predicates")
 
 
 class Fates:
@@ -124,6 +125,7 @@ class Fates:
             self._compare_queries(row, self._base.in_full(old.node), fate, parents, is_the_same=is_the_same)
         if thinned := next((parent for parent, each in parents.items() if None in each.changed), None):
             fate.inherited[None] = thinned, None
+        self._choose_rows(row, fate, parents)
         fate.is_edited |= bool(fate.changes)
         fate.needs_full_refresh |= row.materialized == old.materialized == "incremental" and bool(fate.changed)
 
@@ -140,6 +142,23 @@ class Fates:
             return False
         self._inherit(now, fate, parents)
         return True
+
+    def _choose_rows(self, row: DbtNodeRow, fate: Fate, parents: dict[str, Fate]) -> None:
+        """Note changed values that choose rows outside the compared query: in a key, or in a branch that varies."""
+        above = {str(column): (parent, column) for parent, each in parents.items() for column in each.changed - {None}}
+        if None in fate.changed or not (fate.changes or fate.redefined or above):
+            return
+        settings, template = self._project.nodes[row.node].settings, self._project.template(row.node)
+        keys = " ".join(str(settings.get(each) or "") for each in _CHOOSING_ROWS if row.materialized in KEEP_ROWS)
+        branches = " ".join(template.varying) if template else ""
+        changed = {*map(str, fate.changed)}
+        choosing = names_in(keys, changed) + names_in(branches, {*changed, *fate.redefined, *above})
+        if row.kind == "snapshot" and settings.get("check_cols") == "all":
+            choosing += sorted(changed | fate.added)
+        if choosing and (cause := fate.inherited.get(choosing[0]) or above.get(choosing[0])):
+            fate.inherited[None] = cause
+        elif choosing:
+            fate.say(f"rows chosen differently, since they depend on {choosing[0]}")
 
     def _compare_materialisation(self, row: DbtNodeRow, old: DbtNodeRow, fate: Fate) -> None:
         was, now = old.materialized, row.materialized
@@ -236,6 +255,7 @@ class Fates:
             fate.unknown["base" if not query else "unfollowed"] = ""
             return []
         names |= found.names
+        fate.redefined.update(found.redefined)
         has_key, changes = new.key_id is not None and old.key_id == new.key_id, found.changes
         if not found.sees_literals or (not has_key and old.varying and old.checksum != row.checksum):
             fate.unknown["base" if self._base.is_logged else "key"] = ""

@@ -59,6 +59,8 @@ class Edited(NamedTuple):
     names: dict[str, str]
     """The old name for each that only takes its place."""
     sees_literals: bool
+    redefined: Collection[str] = ()
+    """The names of the items that are computed differently, in inner queries too."""
 
 
 def edited(
@@ -77,7 +79,8 @@ def edited(
         names |= more
     if edit.changes_rows or len(edit.new.tokens) != len(after.tokens):
         return Edited([_of_the_rows(edit)], names, edit.sees_literals)
-    return Edited(list(_of_the_items(edit, after, names, tables)), names, edit.sees_literals)
+    redefined = {str(new.name) for old, new in edit.pairs() if _change(edit, old, new).breaking}
+    return Edited(list(_of_the_items(edit, after, tables)), names, edit.sees_literals, redefined)
 
 
 def _of_the_rows(edit: Edit) -> Change:
@@ -92,7 +95,7 @@ def _of_the_rows(edit: Edit) -> Change:
     return Change(None, "logic", "changed", words, True)
 
 
-def _of_the_items(edit: Edit, as_written: Query, names: Mapping[str, str], tables: Tables) -> Iterator[Change]:
+def _of_the_items(edit: Edit, as_written: Query, tables: Tables) -> Iterator[Change]:
     removed, added = edit.worth_following()
     pairs = {new: old for old, new in edit.pairs()}
     removed = [item for item in removed if item not in pairs.values()]
