@@ -25,7 +25,7 @@ _LINE = re.compile(
     r"^(@\d+|#\d+|plan|from|gap|maybe|through|beneath|fetch|view|declare)(?: (\S+)(?: (.*))?)?$", re.MULTILINE
 )
 _OF_COLUMNS = ("spark.sql.debug.maxToStringFields", "a column whose origin", "which inputs are conditions")
-_OF_A_MERGE = "an extended plan leaves out a MERGE's clauses"
+_OF_A_MERGE = "a MERGE's clauses are not printed"
 _OPTIMISED = ("physical", "none")
 """A job that reads an RDD has no plan, whatever its settings. Its scans are what the optimiser left."""
 _OF_THE_TEXT = (Reason.CUT_PLAN, Reason.UNSUPPORTED)

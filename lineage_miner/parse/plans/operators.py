@@ -365,7 +365,7 @@ class Operators:
         scope = self._scope(node, source, outer)
         if _JOIN.fullmatch(name):
             rows = self._join(node, inputs[0], inputs[-1], source, scope)
-        elif name == "MergeRows" and len(lists_in(node.arguments)) == 1:
+        elif name == "MergeRows" and (len(lists_in(node.arguments)) == 1 or MORE.search(node.arguments)):
             rows = merged_by_name(node, source, self._plan.physical)
         else:
             rows = _rule_for(name)(node, source, scope)

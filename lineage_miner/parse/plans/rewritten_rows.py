@@ -21,7 +21,7 @@ from lineage_miner.parse.plans.expressions import (
 )
 from lineage_miner.parse.plans.trees import Node, attributes, last_list
 
-MATCHED_BY_NAME = Gap(Reason.CUT_PLAN, "an extended plan leaves out a MERGE's clauses, so columns are matched by name")
+MATCHED_BY_NAME = Gap(Reason.CUT_PLAN, "a MERGE's clauses are not printed in full, so columns are matched by name")
 _SPARKS_OWN = re.compile(r"__row_\w+|_(?:file|pos|spec_id|partition|row_id|last_updated_sequence_number)")
 _EITHER_WAY = re.compile(r"if \(.*\) \0 else \0", re.DOTALL)
 _STRING = re.compile(r"'(?:[^']|'')*'")
@@ -62,18 +62,21 @@ def _without(mention: Mention, values: set[Value]) -> Mention:
 
 
 def merged_by_name(node: Node, joined: Rows, physical: Node) -> Rows:
-    """The rows of a MERGE whose clauses an extended plan does not print.
+    """The rows of a MERGE whose clauses are cut, or not printed at all, as in an extended plan.
 
     Each column of the target comes from the source's column of its name, if some clause uses that.
     Unless the two have just the same columns, as for a `*`, any that a clause uses may also go elsewhere.
     """
     names = [column.name for column in joined.columns]
     width = names.index("__row_from_target") if "__row_from_target" in names else 0  # one that only inserts has none
-    kept = _as_optimised(physical, {column.id for column in joined.columns[:width]})
+    kept = None if "Input" in node.fields else _as_optimised(physical, {old.id for old in joined.columns[:width]})
     own = (column for column in joined.columns[width:] if not _SPARKS_OWN.fullmatch(column.name))
     used = [column for column in own if kept is None or re.search(rf"(?<!\w){re.escape(column.name)}#", kept)]
     by_name = {column.name.lower(): column.value for column in used}
     outputs = attributes(last_list(node.arguments) or "")
+    shown = [named.name for named in outputs[1:] if named.name]
+    if len(outputs) == width + 1 and shown == names[: len(shown)]:  # after the row's operation come the old columns
+        outputs[1:] = (named._replace(name=name) for named, name in zip(outputs[1:], names, strict=False))
     columns = [Attribute(*named, by_name.get(named.name.lower(), CONSTANT)) for named in outputs]
     written = sorted(named.name.lower() for named in outputs if not _SPARKS_OWN.fullmatch(named.name))
     is_like_a_star = written == sorted(column.name.lower() for column in used)

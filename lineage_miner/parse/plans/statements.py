@@ -316,6 +316,7 @@ def _statement(execution: Execution, memory: Memory, batch: Leaves | None) -> St
         command, rows = _with_rows(execution, found, leaves)
         if command.target and execution.head.name in ("ReplaceData", "WriteDelta"):
             rows = without_carried_values(rows, command.target, is_merge="MergeRows" in execution.text)
+            leaves.scanned[:] = (value for value in leaves.scanned if value.dataset != command.target)
     elif execution.head.name == "CreateViewCommand":  # a temporary one fails without what it names, even if unused
         command, rows = Command("fetch"), Rows().knowing(Queries(execution, leaves).rows().as_named())
     else:

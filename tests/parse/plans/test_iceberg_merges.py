@@ -81,3 +81,11 @@ def test_an_update_and_a_delete_read_what_they_name_and_not_what_they_write_agai
 def test_the_columns_of_a_delete_that_the_table_does_itself(conditions, columns):
     found = explained(f"DeleteFromTable lake.shop.t, [{conditions}], Strategy$$Lambda@1")
     assert {read["column"] for read in found.reads} == {None, *columns}
+
+
+def test_the_cut_clauses_of_a_wide_merge_under_the_default_settings(tmp_path):
+    lineage = open_rows(mined_nights(applications("iceberg_wide_merge")).opened(tmp_path).store)
+    assert len(edges_into(lineage, "silver.orders", "direct")) == 28
+    assert "attr_01" not in {
+        r["column"] for r in lineage.store.table("reads").to_pylist() if "silver.orders" in r["asset"]
+    }
