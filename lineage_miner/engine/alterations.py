@@ -119,7 +119,7 @@ def with_column_renamed(body: Any, table: Collection[Name], alter: AlterColumn, 
         if isinstance(node, Use) and isinstance(node.of, tuple):
             *_, qualifier, column = (None, *node.of)
             return replace(node, of=(*node.of[:-1], renamed(column))) if qualifier in qualifiers else node
-        if isinstance(node, tuple):
+        if type(node) is tuple:
             return tuple(rewritten(each, qualifiers) for each in node)
         if not isinstance(node, Node) or isinstance(node, Name):
             return node
@@ -134,7 +134,7 @@ def with_column_renamed(body: Any, table: Collection[Name], alter: AlterColumn, 
 
 def with_renamed(node: Any, old: Collection[Name], new: Name) -> Any:
     """A body that follows the new name of a table or a routine. `old` has its former spellings."""
-    if isinstance(node, tuple):
+    if type(node) is tuple:
         return tuple(with_renamed(each, old, new) for each in node)
     if isinstance(node, Name):
         return new if node in old else node

@@ -263,7 +263,7 @@ class _Shape:
 
 def _on_jdbc(node: Any, ctes: frozenset[str] = frozenset()) -> Any:
     """A database's query, with its tables named as Spark's own reads of them are."""
-    if isinstance(node, tuple):
+    if type(node) is tuple:
         return tuple(_on_jdbc(member, ctes) for member in node)
     if isinstance(node, Name):
         is_table = node.space == "table" and not (len(node.parts) == 1 and node.parts[0] in ctes)

@@ -6,7 +6,10 @@ import pytest
 from mined_logs import mined_case, mined_nights
 from recorded_cases import applications
 
+from lineage_miner.core.dialects import SPARK_PLAN
 from lineage_miner.core.fields import MIXED, FieldMap
+from lineage_miner.parse.ir import Use, nodes_in
+from lineage_miner.parse.plans.analysis import analyse
 from lineage_miner.parse.plans.fields import steps_in
 from lineage_miner.questions.impact import impact_of
 from lineage_miner.questions.sensitive import sensitive
@@ -82,3 +85,10 @@ def test_plans_that_an_earlier_release_read_use_whole_columns_and_the_next_run_i
 )
 def test_what_the_text_leaves_unclear_uses_all_fields(text, step):
     assert steps_in(text) == [step]
+
+
+def test_a_query_that_spark_sends_to_a_database_keeps_its_steps():
+    shape = "@1 query select coalesce(c, d) as a from t\nfetch\nfrom @1\n#1 @1 a\nset #1"
+    steps = {node.step for node in nodes_in(analyse(shape, SPARK_PLAN)) if isinstance(node, Use)} - {None}
+    assert steps
+    assert all(isinstance(step, FieldMap) for step in steps)
