@@ -230,6 +230,7 @@ def test_with_no_manifest_of_production_the_logs_are_the_base(review, logged):
     assert "--base" in unchanged.attrs["doubts"][0] and "model.shop.stg" not in unchanged.attrs["doubts"][0]
     for case in ("a column renamed", "a model deleted", "a column dropped behind a star"):
         assert told(review(*CASES[case][0], lineage=logged)) == CASES[case][1]
+    assert review(*CASES["an ephemeral model made a view"][0], lineage=logged).attrs["verdict"] != "harmless"
     assert told(review(lineage=logged, macros=MACROS.replace("100", "10"))) == "board values"
 
 

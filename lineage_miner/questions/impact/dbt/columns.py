@@ -66,7 +66,8 @@ class Columns:
     def new_tables(self, row: DbtNodeRow, also: DbtNodeRow | None = None) -> Tables:
         """The tables that a node reads; with `also`, those of an older node too, and the columns of both."""
         tables = [(self.relations[parent], self.after(parent)) for parent in row.parents]
-        tables += ((self._base.rows[each].relation, self.before(each)) for each in (also.parents if also else ()))
+        former = (parent for parent in (also.parents if also else ()) if parent in self._base.rows)
+        tables += ((self._base.rows[each].relation, self.before(each)) for each in former)
         return self.tables(tables, self.relations[row.node])
 
     def tables(self, tables: list[tuple[str, tuple[str, ...]]], own: str) -> Tables:
