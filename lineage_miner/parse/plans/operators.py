@@ -369,7 +369,9 @@ class Operators:
             rows = merged_by_name(node, source, self._plan.physical)
         else:
             rows = _rule_for(name)(node, source, scope)
-        named = mentions(node, source, rows, self._relations, self._plan) if self._is_analysed else ()
+        named = list(mentions(node, source, rows, self._relations, self._plan) if self._is_analysed else ())
+        if self._is_analysed and self._leaves.follows_delta and _is_a_streams_source(node, source, rows):
+            named.append(all_named(source))
         return rows.knowing([*scope.facts, *named])
 
     def _view(self, node: Node, outer: Scope | None) -> Rows:
@@ -502,6 +504,13 @@ class Operators:
             found = called("exists", (clause.value for clause in clauses))
             columns = [*columns, Attribute(existence[1], int(existence[2]), found)]
         return Rows(columns, both.facts).knowing([*clauses, _joining(kind, left, right, together)])
+
+
+def _is_a_streams_source(node: Node, source: Rows, rows: Rows) -> bool:
+    """Whether it is the projection by which Spark gives a batch's columns the ids that the stream's query has."""
+    is_same = [column.name for column in source.columns] == [column.name for column in rows.columns]
+    is_on_files = node.name == "Project" and node.children[0].name == "Relation"
+    return is_on_files and is_same and {c.id for c in source.columns}.isdisjoint(c.id for c in rows.columns)
 
 
 def _joining(printed: str, left: Rows, right: Rows, conditions: list[list[Clause]]) -> Joining:

@@ -270,6 +270,8 @@ class Leaves:
     stream_source: Name | None = None
     """That of a stream whose plan does not name it, such as a Kafka topic."""
     is_stream: bool = False
+    follows_delta: bool = False
+    """Whether it is a stream from a Delta table, which stops when any of that table's columns is dropped or renamed."""
     behind_rdds: list[Dataset] = field(default_factory=list)
     """The tables that the execution's jobs scanned."""
     aliases: dict[Alias, None] = field(default_factory=dict)

@@ -301,7 +301,8 @@ def _leaves(execution: Execution, memory: Memory, batch: Leaves | None) -> Leave
     topic = _TOPIC.fullmatch(unnamed[0]) if len(unnamed) == 1 else None
     source = Name((f"kafka://{topic[1]}",), "location") if topic else None
     rows, aliases = (batch.batch, dict(batch.aliases)) if batch else (None, {})
-    return Leaves(replace(memory, names=names), rows, source, is_stream=bool(execution.run_id), aliases=aliases)
+    is_stream, follows_delta = bool(execution.run_id), any(each.startswith("DeltaSource") for each in sources)
+    return Leaves(replace(memory, names=names), rows, source, is_stream, follows_delta, aliases=aliases)
 
 
 def _statement(execution: Execution, memory: Memory, batch: Leaves | None) -> Statement:
