@@ -25,7 +25,7 @@ def collect(
     show_query: Annotated[bool, typer.Option("--show-query", help="Only print the query, to run by hand.")] = False,
     format_: FormatOption = Format.TABLE,
 ) -> None:
-    """Export a database's catalog and history, or the histories of a lake's tables, for `mine`.
+    """Export a database's or a lake's catalog and history for `mine`.
 
     It needs a read-only login, whose password comes from the environment or from the client's usual files.
     It exits with 3 if the login could not list everything.

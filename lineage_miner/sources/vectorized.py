@@ -91,7 +91,7 @@ def _columns(reader: RowReader, cells: list[pa.Array]) -> tuple[dict[str, pa.Arr
     counts = [cells[place] for place in reader.counts]
     columns = {
         **dict(zip(_SETTING, setting, strict=True)),
-        **dict.fromkeys(("gap_reason", "gap_detail"), nothing),
+        **dict.fromkeys(("gap_reason", "gap_detail", "logged_as", "literals"), nothing),
         "text": text,
         "at": at,
         "outcome": outcome,
@@ -104,7 +104,6 @@ def _columns(reader: RowReader, cells: list[pa.Array]) -> tuple[dict[str, pa.Arr
         "tag": _for_distinct(tag_of, pa.string(), tag, workload),
         "facts": _for_distinct(_rows_written, pa.string(), *counts) if counts else nothing,
         "method": pa.repeat(QUERY_LOG, len(text)),
-        "logged_as": nothing,
     }
     signs = [at.is_valid(), _is_whole(text, reader.limit), *map(_is_clean, (id_, sequence, connection))]
     if odd := reader.export.odd_texts:

@@ -19,7 +19,7 @@ def uses_of(pattern):
 
 
 def test_the_package_uses_nothing_that_spark_connect_lacks():
-    assert uses_of(r"sparkContext|\._jvm|\._jdf|\.rdd\b|\.cache\(\)|\.persist\(") == []
+    assert uses_of(r"sparkContext|\._jvm|\._jdf|(?<!`)\.rdd\b|\.cache\(\)|\.persist\(") == []
 
 
 def test_only_one_module_uses_arrow_calls_that_spark_3_lacks():

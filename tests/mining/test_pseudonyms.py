@@ -15,7 +15,7 @@ from lineage_miner.mining.upkeep.rewrite import edited_value, edits_of, fields_o
 from lineage_miner.parse.ir import encode
 from lineage_miner.parse.sql.analysis import analyse
 from lineage_miner.store.schemas import spark_types
-from lineage_miner.store.tables import ALL_TABLES, AUDIT_TABLES, CheckpointRow, HintRow, StatementRow
+from lineage_miner.store.tables import ALL_TABLES, AUDIT_TABLES, CheckpointRow, DbtNodeRow, HintRow, StatementRow
 
 IMPERSONAL = set(
     """
@@ -25,6 +25,7 @@ IMPERSONAL = set(
     type began_by ended_by method methods kind how uses action status reason gap_reason outcome dialect identified_by
     tool derivation severity verdict before after command analyser
     format operation engine partitioned_by keys definition mark problem joined_by fields digests
+    node materialized relation place parents checksum stable_text key_id compiled varying incremental
     file origin id statement_id run_id audit version table_versions summary state
     """.split()
 )
@@ -39,6 +40,7 @@ def forgetting(*names):
 @pytest.mark.parametrize("row", [*ALL_TABLES.values(), *AUDIT_TABLES.values()])
 def test_every_text_column_is_marked_as_personal_or_known_not_to_be(row):
     texts = {name for name, kind in spark_types(row).items() if "string" in kind}
+    texts -= {"text", "settings"} if row is DbtNodeRow else set()  # the project's own code, and digests
     assert texts - edits_of(row, forgetting()[0].edit_of).keys() - IMPERSONAL == set()
 
 

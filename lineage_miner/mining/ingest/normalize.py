@@ -164,9 +164,7 @@ def digests_in(batch: Batch, shapes: list[str | Gap], indexes: pa.Array, key: Ke
     wanted, digests = is_wanted.take(indexes), pa.nulls(len(indexes), pa.string())
     if not wanted.true_count:
         return digests
-    rows, places = distinct(
-        *(each.filter(wanted) for each in (columns["text"], indexes, columns.get("literals", digests)))
-    )
+    rows, places = distinct(*(each.filter(wanted) for each in (columns["text"], indexes, columns["literals"])))
     found = [digests_of(text, str(shapes[index]), dialect, key, literals) for text, index, literals in rows]
     return pc.replace_with_mask(digests, wanted, pa.array(found, pa.string()).take(places))
 

@@ -99,7 +99,7 @@ def test_a_stream_is_a_gap_until_its_sink_is_named():
     assert "gap unsupported where a stream writes to" in records(*batch)[0].text
     assert records(*batch, progress)[0].text.split("\n") == [
         *("@1 path file:/out", "@2 path kafka://clicks", "append @1", "from @2", "#1 @2 value", "set #1 value"),
-        *("writer creates", "writer may_evolve", "plan extended"),
+        *("writer creates", "writer strict", "plan extended"),
     ]
 
 

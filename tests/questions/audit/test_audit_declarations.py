@@ -126,7 +126,7 @@ def test_a_contract_gives_owner_severity_and_scope_but_declares_no_one(audited, 
     [finding] = audited("include: [customers.odcs.yaml]\nscope: [contracts]").findings
     assert (finding.consumer, finding.owner, finding.severity) == ("ANN", "crm@example.com", "high")
     assert finding.reasons[:2] == (
-        "reads sensitive data: email (restricted)",
+        "reads sensitive data: email.domain (restricted)",
         "role ANALYST is not among those permitted",
     )
     ended = "slaProperties: [{property: endOfLife, value: '2026-03-15T09:30:00-08:00', element: people.key}]"
@@ -181,7 +181,7 @@ def test_any_name_survives_being_written_as_a_pattern_in_yaml(name):
 def test_a_contracts_array_takes_the_classifications_of_its_items(saved):
     fields = "properties: [{name: domain, classification: restricted}]"
     [asset] = load_declarations([saved(CONTRACT.replace(fields, f"items: {{{fields}}}"))]).assets
-    assert asset.columns["email"] == "restricted"
+    assert asset.columns["email.domain"] == "restricted"
 
 
 @pytest.mark.parametrize(
