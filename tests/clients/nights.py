@@ -24,6 +24,7 @@ REQUIREMENTS = {
     "sqlalchemy": ("SQLAlchemy~=2.1.10", "psycopg[binary]", "PyMySQL"),
     "dlt": ("dlt[postgres,sqlalchemy]~=1.31.0", "PyMySQL"),
     "sqlmesh": ("sqlmesh[mysql]~=0.236.4", "psycopg2-binary"),
+    "iceberg": ("pyspark~=4.1.0", "pandas<3", "pyarrow"),
     "dbt": ("dbt-core~=1.10.23", "dbt-postgres~=1.9.1"),
 }
 NO_TELEMETRY = {"RUNTIME__DLTHUB_TELEMETRY": "false", "SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true"}
