@@ -66,7 +66,7 @@ def test_the_remedy_for_a_crawler_vouches_for_one_account(tmp_path):
     assert accused(audit(lineage, tmp_path, finding.remedy.replace("account: catalog", "account: other")))
 
 
-@pytest.mark.parametrize(("account", "is_a_finding"), [("transformer", False), ("intern", True)])
+@pytest.mark.parametrize(("account", "is_a_finding"), [("transformer", False), (None, False), ("intern", True)])
 def test_a_pasted_comment_borrows_no_declaration(tmp_path, account, is_a_finding):
     lineage = warehouse(tmp_path, MODEL, tagged("dbt", account))
     declared = f"consumers: [{{name: m, owner: me, match: {{consumer: {MODEL}}}, reads: [t, u]}}]"

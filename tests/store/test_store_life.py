@@ -38,7 +38,8 @@ from lineage_miner.store.draft import Draft
 from lineage_miner.store.lock import sole_writer
 from lineage_miner.store.tables import TABLES
 
-WRITTEN_EACH_NIGHT = [*sorted({*PUBLIC, "checkpoints", "copies", "logging", "shapes"}), "statements", "files"]
+WORKING = {"checkpoints", "copies", "digests", "logging", "shapes"}
+WRITTEN_EACH_NIGHT = [*sorted({*PUBLIC, *WORKING}), "statements", "files"]
 
 
 @pytest.fixture(scope="module")

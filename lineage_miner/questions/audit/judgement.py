@@ -65,7 +65,8 @@ class Writers:
         is_one_login = reader.identified_by == "account" and reader.account and reader.shape is None
         if asset in self._by_account.get(reader.account, ()):
             return bool(is_one_login) or asset in self.written_by(reader.consumer)
-        return reader.identified_by != "tag" and asset in self.written_by(reader.consumer)  # a tag can be pasted
+        may_be_pasted = reader.identified_by == "tag" and reader.account is not None
+        return not may_be_pasted and asset in self.written_by(reader.consumer)
 
     def only_writes(self, read: Read, assets: Collection[str]) -> bool:
         """Whether every one of its statements writes some of these, and nothing else."""
@@ -215,7 +216,7 @@ class Judge:
         """Whether more than a comment, which anyone can write, shows that a reader is the tool that it says."""
         if reader.tool is None or is_backup(reader.client) or is_login_of(reader.tool, reader.account, reader.client):
             return True
-        return reader.tool in _RUN_BY_DBT and reader.account in self._writers.dbt_accounts
+        return reader.tool in _RUN_BY_DBT and reader.account in (None, *self._writers.dbt_accounts)  # events have none
 
     def _has_pasted_comment(self, reader: Reader) -> bool:
         """Whether a statement has dbt's comment, though dbt runs under other accounts."""
