@@ -145,7 +145,8 @@ def test_with_the_recommended_settings_a_job_uses_the_columns_without_which_spar
         seen, doubted = used(snapshot, job)
         assert seen <= set(needed) <= seen | doubted, job
         undecided += [job] * bool(doubted - seen)
-    assert undecided == ["dropped", "most", "filled"]  # Spark prints each as it would a list of the columns
+    # Spark prints each as it would a list of the columns.
+    assert undecided == ["starred", "dropped", "most", "filled"]
 
 
 def test_with_default_settings_no_drop_is_harmless_until_the_job_has_run_with_others(opened):

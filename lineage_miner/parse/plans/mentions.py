@@ -41,7 +41,10 @@ def mentions(node: Node, source: Rows, rows: Rows, relations: Mapping[Value, Nod
             values = {column.value for column in own}
             kept = [column for column in rows.columns if column.value in values]
             named += _copies(own, kept)
-            form = _as_parsed(_form(own, kept, made, source, rows), kept, plan) if kept else "star"
+            form = _form(own, kept, made, source, rows) if kept else "star"
+            if form == "star" and _changes_nothing(source, rows) and id(node) not in plan.own_projections:
+                form = "either"  # people write it to pin a table's columns, more often than `select("*")`
+            form = _as_parsed(form, kept, plan) if kept else form
             (named if form == "listed" else unsure).extend(column.value for column in kept if form != "star")
     yield from (Mention(tuple(values), values is named) for values in (named, unsure) if values)
 
@@ -54,6 +57,10 @@ def of_equal_width(inputs: list[Rows]) -> list[Mention]:
     """What a set operation needs: every column, unless its inputs would all lose it together."""
     with_rows = [rows for rows in inputs if any(column.value is not CONSTANT for column in rows.columns)]
     return list(map(all_named, inputs)) if len({frozenset(rows.datasets()) for rows in with_rows}) > 1 else []
+
+
+def _changes_nothing(source: Rows, rows: Rows) -> bool:
+    return [column.id for column in source.columns] == [column.id for column in rows.columns]
 
 
 def _is_like_fillna(made: list[Attribute], source: Rows, rows: Rows) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from lineage_miner.core.model import NotUnderstoodError, Reason
@@ -80,6 +81,13 @@ class Plan:
     """The bare names in each projection of the parsed plan that is not yet resolved."""
     is_as_written: bool = False
     """Whether those are all its projections, as for a query in SQL that reads no view."""
+
+    @cached_property
+    def own_projections(self) -> set[int]:
+        """The ids of the nodes that Spark itself may have put under a window, or over a generator."""
+        pairs = [(node, child) for node in (self.logical or self.physical).walk() for child in node.children]
+        under = {id(child) for node, child in pairs if node.name == "Window"}
+        return under | {id(node) for node, child in pairs if child.name == "Generate"}
 
 
 def parse(text: str) -> Plan:
