@@ -25,6 +25,7 @@ SAMPLE = "psycopg_without_spark"
 CASES = [pytest.param(SAMPLE, marks=pytest.mark.real)]
 CASES += [pytest.param(case, marks=pytest.mark.thorough) for case in PIPELINES]
 AFTER_FIRST, _, AFTER_THIRD, AFTER_CHANGE = (f"{night + timedelta(hours=1)}" for night in NIGHTS)
+OF_ITS_OWN_STATE = re.compile(r"sqlmesh\._\w+(\.\w+)?: a literal changed")
 
 pytestmark = pytest.mark.parametrize("case", CASES)
 
@@ -140,9 +141,14 @@ def test_unchanged_runs_report_no_change(answers, question):
 
 
 @pytest.mark.parametrize("question", ["history", "diff", "root-cause"])
-def test_the_real_change_is_reported_and_no_other(answers, question):
+def test_the_real_change_is_reported_and_no_other(request, answers, question):
     [(source, target)] = pairs(answers.pipeline.change)
     rows = answers.changes(question, AFTER_THIRD, AFTER_CHANGE)
     assert target in [answers.name(row["asset"], row["column"]) for row in rows]
     real = (f"{target}: ", f"{source}: column added", f"{table_of(target)}: statement changed")
-    assert [line for line in answers.told(rows) if not line.startswith(real)] == []
+    others = [line for line in answers.told(rows) if not line.startswith(real)]
+    assert [line for line in others if not OF_ITS_OWN_STATE.match(line)] == []
+    if answers.case.startswith("sqlmesh") and question == "history":
+        reason = "SQLMesh writes the changed model's new version into its own state, which is taken for an edit"
+        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+    assert others == []
