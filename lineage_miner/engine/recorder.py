@@ -7,17 +7,10 @@ from msgspec.structs import replace
 from lineage_miner.engine.binding.writes import Bound
 from lineage_miner.engine.cascades import Cascades
 from lineage_miner.engine.changes import Change, sources_of
-from lineage_miner.engine.definitions import (
-    Definition,
-    Key,
-    SchemaVersion,
-    Verb,
-)
+from lineage_miner.engine.definitions import Definition, Key, SchemaVersion, Verb
 from lineage_miner.engine.session_catalog import SessionCatalog
 from lineage_miner.engine.transactions import Result, State, Statement, Work
-from lineage_miner.parse.ir import (
-    AlterColumn,
-)
+from lineage_miner.parse.ir import AlterColumn
 
 NOTHING = Bound(frozenset(), frozenset(), frozenset(), ())
 
@@ -54,8 +47,7 @@ class Recorder:
 
     def record(self, key: Key, definition: Definition | None, verb: Verb) -> None:
         """Give a name a new definition that changes no edge and no column."""
-        version = replace(self.version(key, definition, verb), altered=(None, None) if verb == "alter" else None)
-        self.versions(version)
+        self.versions(replace(self.version(key, definition, verb), altered=(None, None) if verb == "alter" else None))
 
     def as_defined(self, key: Key) -> Definition:
         return replace(self._catalog.definition(key) or Definition(), evidence="defined")

@@ -5,18 +5,12 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from lineage_miner.core.dialects import Dialect
-from lineage_miner.engine.definitions import (
-    Definition,
-    Key,
-)
+from lineage_miner.engine.definitions import Definition, Key
 from lineage_miner.engine.recorder import Recorder
 from lineage_miner.engine.resolver import Namespace
 from lineage_miner.engine.session_catalog import SessionCatalog
 from lineage_miner.engine.transactions import State
-from lineage_miner.parse.ir import (
-    Define,
-    Rename,
-)
+from lineage_miner.parse.ir import Define, Rename
 
 
 class Routines:

@@ -9,21 +9,11 @@ from lineage_miner.core.model import Gap, Outcome, Read, Reason
 from lineage_miner.engine.binding.writes import Bound
 from lineage_miner.engine.cascades import with_schema_moved
 from lineage_miner.engine.changes import Change, same_columns
-from lineage_miner.engine.definitions import (
-    BEGINNING,
-    Definition,
-    Key,
-    SchemaVersion,
-)
+from lineage_miner.engine.definitions import BEGINNING, Definition, Key, SchemaVersion
 from lineage_miner.engine.recorder import NOTHING, Recorder
 from lineage_miner.engine.session_catalog import SessionCatalog
 from lineage_miner.engine.transactions import State
-from lineage_miner.parse.ir import (
-    ALL_TABLES,
-    DropSchema,
-    MoveSchema,
-    Name,
-)
+from lineage_miner.parse.ir import ALL_TABLES, DropSchema, MoveSchema, Name
 
 
 class Schemas:

@@ -63,7 +63,7 @@ class Databases:
         self._store, self._moment = store, moment
         self._exports = sorted(store.select("catalog_exports", _EXPORT).to_pylist(), key=lambda row: row["exported_at"])
         self._in_schema, self.exports_of = cache(self._schema_called), cache(self._exports_of)
-        self._logged = cache(self._logged_from)
+        self._logged, self.outages = cache(self._logged_from), cache(self._outages)
 
     def of(self, asset: str) -> Database:
         """The database of an asset, or of a routine that is named as one."""
@@ -185,7 +185,7 @@ class Databases:
             return None
         return "reads" if "write" in seen else "reads and writes" if seen == {"definition"} else "fast statements"
 
-    def outages(self, database: Database, first: date | None, last: date | None) -> list[Outage]:
+    def _outages(self, database: Database, first: date | None, last: date | None) -> list[Outage]:
         """The times between two days for which the logs that could reach a database seem to be lost."""
         hours: dict[date, int] = defaultdict(int)
         for row in self._logs_of(database):
